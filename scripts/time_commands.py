@@ -167,7 +167,17 @@ def prepare(people):
             subprocess.run(at("door", "export"), stdout=roster, check=True)
 
 
+def forget_roster():
+    """A door that has imported one enrols nobody new, and every round must begin alike."""
+    code = (
+        "from pathlib import Path; from irisd.admin.roster import ROSTER; "
+        "from irisd.store.store import Store; Store(Path('door')).set(ROSTER, ROSTER.default)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def report(people, commands, with_daemon):
+    forget_roster()
     commands = [command for command in commands if with_daemon or command != "unlock"]
     with daemon("door") if with_daemon else nullcontext() as process:
         timings = {command: time_command(command, process) for command in commands}

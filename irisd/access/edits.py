@@ -1,7 +1,8 @@
 """Changing a person, and merging the changes of two doors, field by field."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, time
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from msgspec import UNSET, Struct, UnsetType, defstruct, structs
@@ -19,10 +20,7 @@ class PersonField(NamedTuple):
     name: str
     shared: Shared
     of_type: Any
-
-    def read(self, person: Particulars) -> Any:
-        value, other = getattr(person, self.name), self.shared.along_with
-        return (value, getattr(person, other)) if other else value
+    read: Callable[[Particulars], Any]
 
     def read_from(self, values: dict[str, Any]) -> Any:
         value, other = values[self.name], self.shared.along_with
@@ -37,10 +35,11 @@ def _declared_fields() -> dict[str, PersonField]:
     fields = {}
     for name, annotation in _ANNOTATIONS.items():
         if marks := getattr(annotation, "__metadata__", ()):
-            of_type = get_args(annotation)[0]
+            of_type, read = get_args(annotation)[0], attrgetter(name)
             if other := marks[0].along_with:
                 of_type = tuple[of_type, _ANNOTATIONS[other]]  # type: ignore[valid-type]
-            fields[name] = PersonField(name, marks[0], of_type)
+                read = attrgetter(name, other)
+            fields[name] = PersonField(name, marks[0], of_type, read)
     return fields
 
 
@@ -59,6 +58,8 @@ if TYPE_CHECKING:
         """New values for a person's particulars. UNSET leaves one alone, and None clears it."""
 
         def __init__(self, **values: Any) -> None: ...
+
+        def __getattr__(self, name: str) -> Any: ...
 
 else:
     Rights = defstruct(
@@ -115,13 +116,13 @@ def differences(before: Person | None, after: Person) -> list[str]:
     """Such as 'card: none -> 4660', or for someone new 'card: 4660', for each that differs."""
     found = []
     blank = before or Person(after.id, after.name)
-    for name, field in FIELDS.items():
-        old, new = field.read(blank), field.read(after)
-        if name == "schedule":
+    for name, shared, _, read in FIELDS.values():
+        old, new = read(blank), read(after)
+        if name == "schedule" and (old or new or name in blank.history or name in after.history):
             old, new = blank.schedules, after.schedules
         if old == new or name == "consent":  # enrolment has an event of its own
             continue
-        if field.shared.secret:
+        if shared.secret:
             # One word for both PINs, so that the log does not tell who has a duress PIN.
             found.append("pin: changed")
         else:

@@ -28,6 +28,7 @@ from irisd.store.log import LogQuery, admissions
 USUAL_DAYS = 7
 MAX_ENTRIES_BY_DAY = 350_000  # all that a full log holds by default; it takes about 190 MB
 _QUARTER_HOUR = 900  # seconds; every time zone's midnight falls on a multiple of it
+_FEW_PEOPLE = 250  # beyond this it is quicker to read everyone
 _SEQS_A_CALL = 1_000_000  # keeps a reply to a few megabytes
 
 
@@ -48,7 +49,7 @@ class ReadAttendees(Operation[dict[str, Attendee]]):
         store = context.store
         times = admissions(store.database, self.query, doubtful=False)
         doubtful = admissions(store.database, self.query, doubtful=True)
-        people = map(store.person, times) if self.query.people else store.people()
+        people = map(store.person, times) if len(times) < _FEW_PEOPLE else store.people()
         labels = {person.id: (person.name, person.member_id) for person in people if person}
         return {
             person_id: Attendee(
@@ -69,7 +70,7 @@ def usual_start(end: datetime | None, zone: tzinfo) -> datetime:
 def read_attendees(door: Caller, query: LogQuery) -> dict[str, Attendee]:
     """For a query that has an end, in `before`."""
     attendees: dict[str, Attendee] = {}
-    for after in range(query.after, query.before, _SEQS_A_CALL):
+    for after in range(query.after, query.before - 1, _SEQS_A_CALL):
         part = structs.replace(
             query, after=after, before=min(query.before, after + _SEQS_A_CALL + 1)
         )

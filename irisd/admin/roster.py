@@ -6,10 +6,9 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from msgspec import DecodeError, Raw, Struct, json, msgpack, structs
+from msgspec import UNSET, DecodeError, Raw, Struct, UnsetType, json, msgpack, structs
 
 from irisd.access.edits import FIELDS, Rights, differences, edited, plain
 from irisd.access.people import Hold, Person, checked_name, name_key, name_words, new_id
@@ -174,7 +173,7 @@ class _ImportPlan:
         for row, matches, is_last in index.match(self.request.rows):
             for known in matches or (None,):
                 missing.pop(known.id if known else "", None)
-                with _blame(row.number):
+                with _Blaming(row.number):
                     self._take_row(row, known, is_last)
             if not matches and index.has_name(row.name or ""):
                 new_names.add(name_key(row.name or ""))
@@ -195,10 +194,10 @@ class _ImportPlan:
         changes = result.added + result.changed
         gains = self._note(known, before, after, row.number)
         result.unchanged += changes == result.added + result.changed
-        said = row.rights.given().get("enabled")
-        if before and before.hold and said:
+        said = row.rights.enabled
+        if before and before.hold and said is True:
             result.held.append(after.name)
-        elif self.request.disable_missing and said is None and not (after.enabled or after.hold):
+        elif self.request.disable_missing and said is UNSET and not (after.enabled or after.hold):
             result.dormant.append(after.name)
         cell = self.request.gaps.last_cell
         if before and is_last and cell and _is_stump(cell, before, after, gains, self.missing):
@@ -269,7 +268,7 @@ class _ImportPlan:
             for row, record in reversed(holders) if len(holders) > 1 else ():
                 if row:
                     person, others = _unpack_person(record), (_unpack_person(r) for _, r in holders)
-                    with _blame(row):  # two records of one member may share a card
+                    with _Blaming(row):  # two records of one member may share a card
                         check_card(
                             person, (p for p in others if p.member_id != (person.member_id or ""))
                         )
@@ -338,8 +337,8 @@ def _written(field: str, person: Person) -> str | None:
 
 
 def _member_id(row: Row) -> str | None:
-    member_id: str | None = row.rights.given().get("member_id")
-    return member_id
+    member_id: str | UnsetType | None = row.rights.member_id
+    return None if member_id is UNSET else member_id
 
 
 class _Index:
@@ -374,7 +373,7 @@ class _Index:
         claims: dict[str, list[str | None]] = {}
         for row in map(_unpack_row, rows):
             member_id = _member_id(row)
-            with _blame(row.number):
+            with _Blaming(row.number):
                 if row.name is None and member_id not in self._by_member_id:
                     raise BadRight(
                         "member_id", "nobody has this member id, and the row has no name"
@@ -389,7 +388,7 @@ class _Index:
         for place, row in enumerate(map(_unpack_row, rows), 1):
             member_id, key = _member_id(row), name_key(row.name or "")
             people = self._by_member_id.get(member_id or "")
-            with _blame(row.number):
+            with _Blaming(row.number):
                 if people is None:
                     namesakes = [
                         known
@@ -426,7 +425,7 @@ def _match_by_name(row: Row, namesakes: list[_Known], claims: list[str | None]) 
                 f"give {without_id[0].id} their id with `irisd set ID --member-id`"
             )
         return without_id
-    if "member_id" in row.rights.given():  # the file has ids, but this row's cell is empty
+    if row.rights.member_id is not UNSET:  # the file has ids, but this row's cell is empty
         if namesakes and not without_id:
             raise BadRight("member_id", f"it is empty, but '{row.name}' has a member id here")
         namesakes = without_id
@@ -486,10 +485,16 @@ def _to_record(person: Person, values: dict[str, Any], restated: set[str]) -> di
     return recorded
 
 
-@contextmanager
-def _blame(row: int) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        column = error.field if isinstance(error, BadRight) else "name"
-        raise BadInput(f"row {row}, column {column}: {error}") from error
+class _Blaming:
+    """Says in which row and column bad input was met. A generator's context is much slower."""
+
+    def __init__(self, row: int) -> None:
+        self._row = row
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, BadInput):
+            column = error.field if isinstance(error, BadRight) else "name"
+            raise BadInput(f"row {self._row}, column {column}: {error}") from error

@@ -8,11 +8,12 @@ import csv
 import io
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
 from irisd.access.edits import COLUMNS, Rights
 from irisd.access.people import checked_name, name_key
@@ -121,7 +122,7 @@ def read_roster(
             row = _read_row(number, cells, header, order)
             rows.append(packed(row))
             empty = {at: field for at, field in empty.items() if not cells[at]}
-            memberships += len(row.rights.given().get("groups", ()))
+            memberships += 0 if row.rights.groups is UNSET else len(row.rights.groups)
             meaning = header.meanings[len(cells) - 1] if len(cells) <= len(header.titles) else None
             last_cell = (meaning.field, cells[-1]) if meaning and meaning.field else None
         if len(rows) > MAX_PEOPLE:
@@ -268,7 +269,7 @@ def _read_row(number: int, cells: list[str], header: _Header, order: DateOrder |
             names[meaning.field] = unguarded(cell)
         elif meaning.field:
             try:
-                read = _read_cell(meaning.field, meaning.yes, unguarded(cell), order)
+                read = _read_cell(meaning.field, meaning.yes, cell, order)
             except BadInput as error:
                 hint = _hint(error, meaning.field, header.titles[index] or _untitled(index))
                 raise BadInput(f"row {number}, column {meaning.field}: {error}{hint}") from error
@@ -278,9 +279,11 @@ def _read_row(number: int, cells: list[str], header: _Header, order: DateOrder |
     return Row(number, names.get("name", in_parts), Rights(**values))
 
 
+@lru_cache(maxsize=256)  # most columns repeat a few values
 def _read_cell(
-    field: str, yes: tuple[str, ...] | None, text: str, order: DateOrder | None
-) -> dict[str, Any]:
+    field: str, yes: tuple[str, ...] | None, cell: str, order: DateOrder | None
+) -> Mapping[str, Any]:
+    text = unguarded(cell)
     if yes is not None:
         return {field: (name_key(text) or _BLANK) in yes}
     if field == "enabled" and not text:  # an empty cell clears a limit, but it enables nobody

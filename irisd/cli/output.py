@@ -76,24 +76,22 @@ def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Prints aligned columns of plain text. rich's own tables take seconds for 10,000 rows."""
-    lines = [header, *rows]
-    widths = [max(_width(line[at]) for line in lines) for at in range(len(header))]
-
-    def aligned(cells: Sequence[str]) -> str:
-        pairs = zip(cells, widths, strict=True)
-        return "  ".join(printable(cell) + " " * (to - _width(cell)) for cell, to in pairs).rstrip()
-
-    print(paint(aligned(header), "bold"))
-    sys.stdout.writelines(f"{aligned(cells)}\n" for cells in lines[1:])
-    sys.stdout.flush()
+    columns = map(_padded, zip(header, *rows, strict=True))
+    title, *lines = map(str.rstrip, map("  ".join, zip(*columns, strict=True)))
+    say("\n".join([paint(title, "bold"), *lines]))
 
 
-def _width(cell: str) -> int:
-    if cell.isascii() and cell.isprintable():
-        return len(cell)
+def _padded(column: Sequence[str]) -> list[str]:
+    """Its cells, each as wide on a terminal as the widest."""
+    if (whole := "".join(column)).isascii() and whole.isprintable():
+        width = max(map(len, column))
+        return [cell.ljust(width) for cell in column]
     from rich.cells import cell_len
 
-    return cell_len(printable(cell))
+    cells = list(map(printable, column))
+    widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    width = max(widths)
+    return [cell + " " * (width - own) for cell, own in zip(cells, widths, strict=True)]
 
 
 def paragraph(text: str, indent: str = "", hanging: str | None = None) -> str:

@@ -2,8 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,8 @@ _FURTHEST_FORMAT = schema.FORMAT_VERSION + 3
 # What SQLite answers when it cannot undo an interrupted write, because the card is read-only.
 _CANNOT_ROLL_BACK = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+# SQLite's own message is not UTF-8 when it quotes a damaged schema.
+_FAILURES = (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError, OSError)
 
 
 class Unreadable(Fault):
@@ -36,6 +38,20 @@ class Unreadable(Fault):
 class DiskFull(Fault):
     def __init__(self, folder: Path) -> None:
         super().__init__(f"the disk that holds {folder} is full")
+
+
+class _AsFaults:
+    """A class, since a generator's context would cost as much as a small statement."""
+
+    def __init__(self, convert: Callable[[Exception], Fault]) -> None:
+        self._convert = convert
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error and isinstance(error, _FAILURES):
+            raise self._convert(error) from error
 
 
 class Database:
@@ -56,6 +72,7 @@ class Database:
         self._opened: object = None  # which file the connection belongs to
         self._sealer: Sealer | None = None
         self._unwritable: Fault | None = None  # why the connection shows only a copy
+        self._faults = _AsFaults(self._failed)
 
     @property
     def in_transaction(self) -> bool:
@@ -65,6 +82,11 @@ class Database:
         """Runs a statement to its end, so that no reader keeps the writer waiting."""
         with self.faults():
             return self.connection().execute(sql, parameters).fetchall()
+
+    def insert(self, sql: str, row: Sequence[object]) -> int | None:
+        """Gives the new rowid. RETURNING would make the statement twice as slow."""
+        with self.faults():
+            return self.connection().execute(sql, row).lastrowid
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         rows = self.rows(sql, parameters)
@@ -122,14 +144,13 @@ class Database:
     def damaged(self, cause: object) -> Unreadable:
         return Unreadable(f"the store {self.path} is damaged ({cause})")
 
-    @contextmanager
-    def faults(self) -> Iterator[None]:
-        try:
-            yield
-        # SQLite's own message is not UTF-8 when it quotes a damaged schema.
-        except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError, OSError) as error:
-            self.close()  # which also rolls back
-            raise self._fault(error) from error
+    def faults(self) -> AbstractContextManager[None]:
+        """Turns whatever goes wrong with the store's files into a Fault."""
+        return self._faults
+
+    def _failed(self, error: Exception) -> Fault:
+        self.close()  # which also rolls back
+        return self._fault(error)
 
     def _fault(self, error: Exception) -> Fault:
         if isinstance(error, OSError):

@@ -31,6 +31,7 @@ _KEPT_BY_ERASURE = frozenset(
 )
 _DAMAGED = "the rest of this entry is damaged"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -46,7 +47,7 @@ class LogQuery(Struct, frozen=True):
 
 
 def microseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
+    return (moment - _EPOCH) // _MICROSECOND
 
 
 def moment_of(count: int) -> datetime:

@@ -49,6 +49,7 @@ def statements() -> list[tuple[str, str]]:
         return statements_in(connection)
 
 
+@cache
 def insertion(table: str) -> str:
     columns = CHECKED_COLUMNS[table]
     return f"INTO {table} ({columns}) VALUES ({', '.join('?' for _ in columns.split())})"

@@ -1,7 +1,7 @@
 """Writing to a store's database."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -34,15 +34,14 @@ T = TypeVar("T")
 class StoreWriter(StoreReader):
     """Each method is atomic, and on the disk when it returns, unless a transaction is open."""
 
-    @contextmanager
-    def transaction(self, *, routine: bool = False) -> Iterator[None]:
+    def transaction(self, *, routine: bool = False) -> AbstractContextManager[None]:
         """A routine write is one that takes nobody's rights away, and can wait for a full disk."""
-        with self.database.faults():
-            if self.database.in_transaction:
-                yield
-            else:
-                with self._outer_transaction(routine):
-                    yield
+        return self.database.faults() if self.database.in_transaction else self._begin(routine)
+
+    @contextmanager
+    def _begin(self, routine: bool) -> Iterator[None]:
+        with self.database.faults(), self._outer_transaction(routine):
+            yield
 
     @contextmanager
     def _outer_transaction(self, routine: bool) -> Iterator[None]:
@@ -163,10 +162,8 @@ class StoreWriter(StoreReader):
         with self.transaction(routine=True):
             for event in events:
                 event = structs.replace(event, boot=event.boot or boot_id())
-                seq = self.database.value(
-                    "INSERT INTO events VALUES (?, ?, ?, ?, ?) RETURNING seq",
-                    [event.seq, *log.to_row(event)],
-                )
+                row = event.seq, *log.to_row(event)
+                seq = self.database.insert("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
                 logged.append(structs.replace(event, seq=seq))
         return logged
 
@@ -191,8 +188,6 @@ class StoreWriter(StoreReader):
         return count
 
     def _write(self, sql: str, parameters: Sequence[object]) -> list[schema.Row]:
-        if self.database.in_transaction:
-            return self.database.rows(sql, parameters)
         with self.transaction():
             return self.database.rows(sql, parameters)
 

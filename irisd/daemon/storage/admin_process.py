@@ -7,6 +7,7 @@ while. It inherits the store's lock, and the store's thread waits for it, so the
 """
 
 import fcntl
+import gc
 import os
 import socket
 import subprocess
@@ -151,7 +152,9 @@ def _serve(channel: Channel, store: Store) -> None:
         file = channel.take_file()
         assert file is not None
         store.database.was_there |= job.store_was_there
+        gc.disable()  # an operation makes many objects and few cycles, so the search can wait
         outcome = perform_in_file(store, file, job.circumstances)
+        gc.enable()
         os.close(file)
         store.database.close()  # the daemon writes next
         events = outcome.events
