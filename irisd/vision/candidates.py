@@ -18,7 +18,17 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from irisd.vision.curves import SideArcs, circle_bank, offset_grid, peak, ray_angles
+from irisd.vision.curves import (
+    SideArcs,
+    along_ray,
+    circle_bank,
+    clear_of_liner,
+    column_maxima,
+    offset_grid,
+    peak,
+    positive_part,
+    ray_angles,
+)
 from irisd.vision.types import Circle, Floats
 from irisd.vision.voting import Gradients
 
@@ -26,17 +36,17 @@ from irisd.vision.voting import Gradients
 _LOG_STEP = 0.055
 _RADII = 2 * np.exp(_LOG_STEP * np.arange(64, dtype=np.float32))
 _ANGLES = ray_angles(32)
-_COS, _SIN = np.cos(_ANGLES)[:, None], np.sin(_ANGLES)[:, None]
+_COS, _SIN = (np.outer(wave(_ANGLES), np.ones_like(_RADII)) for wave in (np.cos, np.sin))
 _RAY_X, _RAY_Y = _COS * _RADII, _SIN * _RADII
 
 # Stretches of a ray, in steps.
-_CREST_SPAN = np.ones((1, 7), np.uint8)  # in which only the steepest point counts as an edge
-_TROUGH_SPAN = np.ones((1, 15), np.uint8)  # in which the slope must also die away
-_LINER_SPAN = np.ones((1, 9), np.uint8)  # the widest stroke of eye-liner
-_LOOKING_INWARD = (_LINER_SPAN.size - 1, 0)  # anchors that span at its outer end
+_CREST_SPAN = along_ray(7)  # in which only the steepest point counts as an edge
+_TROUGH_SPAN = along_ray(15)  # in which the slope must also die away
+_LINER_SPAN = 9  # the widest stroke of eye-liner
 _LINER_DARKENING = 1.67  # mean gradients; an edge just past so steep a fall counts half
 _FULL_PROMINENCE = 1.5  # a crest counts in full once the slope falls by 1/1.5 of it nearby
 _HALF_STRENGTH = 0.25  # mean gradients; an edge this faint counts half
+_LEAST_FACING = np.full_like(_COS, 0.1)  # a cosine
 
 _PUPIL_OFFSETS = offset_grid(0.24, 0.24, 0.08)  # pupil radii by which the point may be off
 _LASHES_WEIGHT = 0.3  # of the rays through the top of the pupil, which lids and lashes cross
@@ -103,20 +113,22 @@ def candidates_at(
 
     `radii` are those of the pupil and the iris, where an earlier frame has shown them.
     """
-    evidence, clear_of_liner = _ring_evidence(slopes, x, y)
+    evidence, unlined = _ring_evidence(slopes, x, y)
     rims = _RIMS.score(evidence, _FIRST_PUPIL, _FIRST_PUPIL + len(_PUPIL_RADII))
-    dark, bright = rims.max(0), -_BRIGHT_PUPIL_PENALTY - rims.min(0)
-    both_sides, weaker_side = _LIMBI.score(evidence * clear_of_liner, _FIRST_IRIS)
-    limbi = _BOTH_SIDES_WEIGHT * np.sqrt(np.maximum(both_sides, 0))
-    limbi += _WEAKER_SIDE_WEIGHT * weaker_side - _OFF_CENTRE_PENALTIES
-    pairs = np.maximum(dark, bright)[:, None] + limbi.max(0) - _SIZE_PENALTIES
+    dark, bright = column_maxima(rims), column_maxima(-rims) - _BRIGHT_PUPIL_PENALTY
+    both_sides, weaker_side = _LIMBI.score(evidence * unlined, _FIRST_IRIS)
+    both_sides = np.sqrt(positive_part(both_sides))
+    limbi = cv2.addWeighted(both_sides, _BOTH_SIDES_WEIGHT, weaker_side, _WEAKER_SIDE_WEIGHT, 0)
+    limbi -= _OFF_CENTRE_PENALTIES
+    pairs = np.maximum(dark, bright)[:, None] + column_maxima(limbi)
+    pairs -= _SIZE_PENALTIES
     if radii:
         pairs[np.abs(np.log(_PUPIL_RADII / radii[0])) > _SIZE_CHANGE[0]] = -np.inf
         pairs[:, np.abs(np.log(_IRIS_RADII / radii[1])) > _SIZE_CHANGE[1]] = -np.inf
 
     while True:
         inner, outer = peak(pairs)
-        if (score := float(pairs[inner, outer])) == -np.inf:
+        if (score := pairs.item(inner, outer)) == -np.inf:
             return
         rim = rims[:, inner].argmax() if dark[inner] >= bright[inner] else rims[:, inner].argmin()
         yield EyeCandidate(
@@ -144,19 +156,17 @@ def _ring_evidence(slopes: Gradients, x: float, y: float) -> tuple[Floats, Float
 
     # The cosine between the gradient and the ray, to the fourth power: does the edge face us?
     # The floor keeps high powers clear of denormal numbers, which are very slow.
-    facing = np.square(np.square(np.maximum(steepness / size, 0.1)))
+    facing = np.square(np.square(np.maximum(steepness / size, _LEAST_FACING)))
     # 1 where the ray is steepest, and less on either side.
     crest = steepness / cv2.dilate(steepness, _CREST_SPAN)
+    evidence = np.square(facing * crest)
     # A bowl of smooth shading faces its centre at every radius, and a rim at only one.
     trough = cv2.erode(crest, _TROUGH_SPAN)
-    prominence = np.minimum(_FULL_PROMINENCE * (crest - trough), crest)
+    evidence *= np.minimum(_FULL_PROMINENCE * (crest - trough), crest)
     # Saturating lets a faint rim count for nearly as much as black eye-liner.
-    strength = size / (size + max(_HALF_STRENGTH * usual, slopes.faint))
-    evidence = np.copysign(np.square(facing * crest) * prominence * strength, outward)
-
-    darkening = np.minimum(cv2.erode(outward, _LINER_SPAN, anchor=_LOOKING_INWARD), 0)
-    half_way = (_LINER_DARKENING * usual) ** 2
-    return evidence, half_way / (half_way + np.square(darkening))
+    evidence *= size / (size + max(_HALF_STRENGTH * usual, slopes.faint))
+    unlined = clear_of_liner(outward, _LINER_SPAN, _LINER_DARKENING * usual)
+    return np.copysign(evidence, outward), unlined
 
 
 def _circle(x: float, y: float, offset: Floats, radius: float) -> Circle:

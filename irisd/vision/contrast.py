@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from irisd.vision.curves import positive_part, quantile
 from irisd.vision.normalisation import COLUMNS, ROWS
 from irisd.vision.types import Flags, Floats, Grey, NormalisedIris
 
@@ -45,15 +46,20 @@ def normalise_contrast(normalised: NormalisedIris) -> Pattern:
     if pixels.shape != (ROWS, COLUMNS):
         pixels = cv2.resize(pixels, (COLUMNS, ROWS), interpolation=cv2.INTER_AREA)
         weight = cv2.resize(weight, (COLUMNS, ROWS), interpolation=cv2.INTER_AREA).round()
-    level = cv2.LUT(pixels, _LOG) * weight
-    brightness = _brightness(level, weight)
-    detail = (level - brightness) * weight
+    detail: Floats = cv2.LUT(pixels, _LOG)
+    detail *= weight
+    brightness = _brightness(detail, weight)
+    detail -= brightness
+    detail *= weight
     size = np.abs(detail)
     contrast = _mean_of_visible(size, weight, _CONTRAST_WINDOW)
-    floor = _CONTRAST_FLOOR * float(size.sum() / (weight.sum() + 1)) + 1e-6
+    floor = _CONTRAST_FLOOR * cv2.sumElems(size)[0] / (cv2.sumElems(weight)[0] + 1) + 1e-6
     visible = (weight > 0) & (contrast > cv2.LUT(pixels, _ROUNDING)) & _varied(pixels)
     visible &= contrast < _EDGE * _rough_median(contrast, visible)
-    return Pattern((detail / (contrast + floor)).clip(-_CLIP, _CLIP) * visible, visible, brightness)
+    contrast += floor
+    detail /= contrast
+    detail *= visible
+    return Pattern(detail.clip(-_CLIP, _CLIP, detail), visible, brightness)
 
 
 def reliability(pattern: Pattern) -> Floats:
@@ -64,35 +70,42 @@ def reliability(pattern: Pattern) -> Floats:
     furrows run along the rows or the columns.
     """
     detail, visible, brightness = pattern
-    across = cv2.subtract(detail[1::2, ::2], detail[::2, 1::2])  # along the two diagonals
-    along = cv2.subtract(detail[1::2, 1::2], detail[::2, ::2])
-    one, other = (cv2.blur(cv2.multiply(step, step), _SLANT_WINDOW) for step in (across, along))
-    slant = (one - other) / (_SLANT * (one + other) + 1e-3)
-    shade = np.maximum(_rough_median(brightness, visible) - brightness[::2, ::2], 0) / _SHADE
-    lash_free = cv2.resize(1 / (1 + slant * slant + shade), (COLUMNS, ROWS))
-    return lash_free * (cv2.blur(visible.view(np.uint8) * 255, _RIM_WINDOW) * visible) / 255
+    one = _local_energy(detail[1::2, ::2] - detail[::2, 1::2])  # along the two diagonals
+    other = _local_energy(detail[1::2, 1::2] - detail[::2, ::2])
+    slant = (one - other) / cv2.addWeighted(one, _SLANT, other, _SLANT, 1e-3)
+    shade = positive_part(_rough_median(brightness, visible) - brightness[::2, ::2])
+    doubt: Floats = cv2.addWeighted(slant * slant, 1, shade, 1 / _SHADE, 1)
+    lash_free: Floats = cv2.resize((1 / 255) / doubt, (COLUMNS, ROWS))
+    shown = -visible.view(np.uint8)  # 255 where it shows
+    lash_free *= cv2.bitwise_and(cv2.blur(shown, _RIM_WINDOW), shown)
+    return lash_free
+
+
+def _local_energy(steps: Floats) -> Floats:
+    return cv2.blur(steps * steps, _SLANT_WINDOW)
 
 
 def _rough_median(values: Floats, visible: Flags) -> float:
-    sample = np.sort(values[::3, ::7][visible[::3, ::7]])
-    return float(sample[len(sample) // 2]) if len(sample) else 0.0
+    sample = values[::3, ::7][visible[::3, ::7]]
+    return quantile(sample, 0.5) if len(sample) else 0.0
 
 
 def _varied(pixels: Grey) -> Flags:
-    steps = np.zeros_like(pixels)
-    steps[:, 1:] = cv2.compare(pixels[:, 1:], pixels[:, :-1], cv2.CMP_NE)
+    steps = cv2.compare(pixels[:, 1:], pixels[:, :-1], cv2.CMP_NE)
+    steps = cv2.copyMakeBorder(steps, 0, 0, 1, 0, cv2.BORDER_CONSTANT)
     return cv2.blur(steps, _CONTRAST_WINDOW) > round(255 * _TERRACED)
 
 
 def _mean_of_visible(values: Floats, weight: Floats, window: tuple[int, int]) -> Floats:
     """The local mean of values that are 0 wherever the weight is."""
-    return cv2.blur(values, window) / (cv2.blur(weight, window) + 1e-4)
+    share: Floats = cv2.blur(weight, window)
+    share += 1e-4
+    return cv2.blur(values, window) / share
 
 
 def _brightness(level: Floats, weight: Floats) -> Floats:
     """The window wraps round the iris, or every code would have the same mark at the seam."""
     reach = _BRIGHTNESS_WINDOW[0] // 2
-    level, weight = (
-        cv2.copyMakeBorder(part, 0, 0, reach, reach, cv2.BORDER_WRAP) for part in (level, weight)
-    )
+    level = cv2.copyMakeBorder(level, 0, 0, reach, reach, cv2.BORDER_WRAP)
+    weight = cv2.copyMakeBorder(weight, 0, 0, reach, reach, cv2.BORDER_WRAP)
     return _mean_of_visible(level, weight, _BRIGHTNESS_WINDOW)[:, reach:-reach]

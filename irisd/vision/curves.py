@@ -3,6 +3,9 @@
 Evidence is laid out as rays by steps along each ray. Circles near the pole of a log-polar map,
 and parabolas in an upright one, are the same few shapes slid along the rays. So one matrix product
 scores every shape at every position: a Hough transform without the loop.
+
+On arrays this small, a call costs more than its arithmetic. So vision works in place where it can,
+and prefers `a.dot(b)` to `a @ b`, and OpenCV's sums and limits to numpy's: each takes half as long.
 """
 
 from functools import cache
@@ -28,15 +31,20 @@ class CurveBank:
 
     def score(self, evidence: Floats, start: int = 0, stop: int | None = None) -> Floats:
         """The mean evidence along each shape (rows) at each step from `start` to `stop`."""
-        reach, steps = self._reach, evidence.shape[1]
-        padded = cv2.copyMakeBorder(evidence, 0, 0, reach, reach, cv2.BORDER_CONSTANT)
-        if steps not in self._starts:
-            self._starts[steps] = self._rays * padded.shape[1] + self._taps
-        # Every run of steps in the evidence, as overlapping rows with nothing copied.
-        length, size = (stop or steps) - start, padded.itemsize
+        return self.score_runs(self.runs(evidence, start, stop), evidence.shape[1])
+
+    def runs(self, evidence: Floats, start: int, stop: int | None) -> Floats:
+        """Every run of that many steps in the evidence, as overlapping rows with nothing copied."""
+        padded = cv2.copyMakeBorder(evidence, 0, 0, self._reach, self._reach, cv2.BORDER_CONSTANT)
+        length, size = (stop or evidence.shape[1]) - start, padded.itemsize
         shape = (padded.size - start - length + 1, length)
-        runs = np.ndarray(shape, np.float32, padded.data, start * size, (size, size))
-        return self._weights @ runs[self._starts[steps]]
+        return np.ndarray(shape, np.float32, padded, start * size, (size, size))
+
+    def score_runs(self, runs: Floats, steps: int) -> Floats:
+        """`score`, from the runs of evidence that has `steps` on each ray."""
+        if steps not in self._starts:
+            self._starts[steps] = self._rays * (steps + 2 * self._reach) + self._taps
+        return self._weights.dot(runs[self._starts[steps]])
 
 
 class SideArcs:
@@ -45,12 +53,12 @@ class SideArcs:
     def __init__(self, offsets: Floats, angles: Floats, log_step: float) -> None:
         sides = [at_the_sides(angles) & (side * np.cos(angles) > 0) for side in (1, -1)]
         departures = circle_departures(offsets, angles, log_step)
-        self._bank = CurveBank(np.tile(departures, (2, 1)), np.repeat(sides, len(offsets), 0))
+        self._right, self._left = (CurveBank(departures, side) for side in sides)
 
     def score(self, evidence: Floats, start: int = 0) -> tuple[Floats, Floats]:
         """The sum of the two sides' scores, and the weaker side's."""
-        scores = self._bank.score(evidence, start)
-        right, left = scores[: len(scores) // 2], scores[len(scores) // 2 :]
+        runs, steps = self._right.runs(evidence, start, None), evidence.shape[1]
+        right, left = self._right.score_runs(runs, steps), self._left.score_runs(runs, steps)
         return right + left, np.minimum(right, left)
 
 
@@ -85,12 +93,17 @@ def square(side: int) -> Grey:
 
 
 @cache
+def along_ray(steps: int) -> Grey:
+    return np.ones((1, steps), np.uint8)
+
+
+@cache
 def ray_angles(count: int) -> Floats:
     return np.linspace(0, 2 * np.pi, count, endpoint=False, dtype=np.float32)
 
 
 def sample(image: Grey, x: Floats, y: Floats) -> Floats:
-    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
 def halve(image: Grey) -> Grey:
@@ -110,9 +123,36 @@ def without_glints(grey: Grey, size: int, height: float) -> Grey:
     return cv2.copyTo(ground, cv2.dilate(spots, square(3)), grey.copy())
 
 
+def clear_of_liner(slope: Floats, span: int, fall: float) -> Floats:
+    """Near 0 just beyond a sharp darkening, where a rise is the far side of eye-liner or a lash.
+
+    It is a half within `span` steps after a slope of minus `fall`, and 1 where nothing darkens.
+    """
+    steepest = at_most(cv2.erode(slope, along_ray(span), None, (span - 1, 0)), 0)
+    steepest *= steepest
+    steepest += fall**2
+    return fall**2 / steepest
+
+
+def at_most(values: Floats, limit: float) -> Floats:
+    return cv2.threshold(values, limit, 0, cv2.THRESH_TRUNC)[1]
+
+
+def positive_part(values: Floats) -> Floats:
+    return cv2.threshold(values, 0, 0, cv2.THRESH_TOZERO)[1]
+
+
+def count(flags: Flags) -> int:
+    """As a plain int. With one of numpy's, the float32 arithmetic that follows becomes float64."""
+    return int(np.count_nonzero(flags))
+
+
+def column_maxima(values: Floats) -> Floats:
+    return cv2.reduce(values, 0, cv2.REDUCE_MAX)[0]
+
+
 def peak(scores: Floats) -> tuple[int, int]:
-    row, column = divmod(int(scores.argmax()), scores.shape[1])
-    return row, column
+    return divmod(int(scores.argmax()), scores.shape[1])
 
 
 def exact_peak(scores: Floats, row: int, column: int) -> tuple[float, float]:

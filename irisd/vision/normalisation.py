@@ -50,14 +50,14 @@ def normalise(
     edges = np.array([outline(pupil, 2 * columns), outline(iris, 2 * columns)])
     # From (boundary, x or y, column, first or second sample) to positions for each sample.
     edges = edges.reshape(2, 2, columns, 2).transpose(1, 3, 0, 2).copy()
-    xs, ys = _blend(finer * rows) @ edges
-    fine = sample(grey, xs.reshape(-1, columns), ys.reshape(-1, columns))
-    first, second = cv2.LUT(fine, stretch_table(segmentation.tone)).reshape(2, -1, columns)
-    averaged = cv2.addWeighted(first, 0.5, second, 0.5, 0)
+    points = (_blend(finer * rows) @ edges).reshape(2, -1, columns)
+    fine = sample(grey, points[0], points[1])
+    stretched = cv2.LUT(fine, stretch_table(segmentation.tone))
+    averaged = cv2.addWeighted(stretched[: finer * rows], 0.5, stretched[finer * rows :], 0.5, 0)
     if finer > 1:
         averaged = cv2.addWeighted(averaged[::2], 0.5, averaged[1::2], 0.5, 0)
 
-    x, y = xs[0, ::finer], ys[0, ::finer]
+    x, y = points[0, : finer * rows : finer], points[1, : finer * rows : finer]
     lids = segmentation.upper_lid, segmentation.lower_lid
     shows = between_lids(x, y, lids, _UPPER_MARGIN * iris.r, _LOWER_MARGIN * iris.r)
     height, width = grey.shape
@@ -65,7 +65,7 @@ def normalise(
         shows &= (x >= 0) & (y >= 0) & (x <= width - 1) & (y <= height - 1)
     if is_reflection(grey, segmentation, averaged, shows):
         shows[:] = False
-    return NormalisedIris(averaged, shows & ~_lashes_and_glints(averaged, shows), pupil.r / iris.r)
+    return NormalisedIris(averaged, _less_lashes_and_glints(averaged, shows), pupil.r / iris.r)
 
 
 @cache
@@ -76,23 +76,25 @@ def _blend(rows: int) -> Floats:
     return np.column_stack([1 - outward, outward])
 
 
-def _lashes_and_glints(pixels: Grey, shows: Flags) -> Flags:
-    """Pixels too bright, too dark or too busy, judged by the lower half, which has few lashes."""
+def _less_lashes_and_glints(pixels: Grey, shows: Flags) -> Flags:
+    """Hide what is too bright, dark or busy, judged by the lower half, which has few lashes."""
     half = pixels.shape[1] // 2
     lower = (slice(2, -2, 2), slice(0, half, 3))
     clean = shows[lower]
     if np.count_nonzero(clean) < _FEWEST_SAMPLES:
-        return np.zeros_like(shows)
+        return shows
     level = cv2.LUT(pixels, _LOG)
     levels = level[lower][clean]
     middle = quantile(levels, 0.5)
     # A quarter of a normal distribution lies within 0.32 deviations of its middle.
     spread = max(quantile(np.abs(levels - middle), 0.25) / 0.32, _LEAST_SPREAD)
-    busyness = cv2.blur(np.square(cv2.filter2D(level, -1, _DETAIL)), _VARIANCE_WINDOW)
+    detail: Floats = cv2.filter2D(level, -1, _DETAIL)
+    detail *= detail
+    busyness = cv2.blur(detail, _VARIANCE_WINDOW)
     calm = quantile(busyness[lower][clean], _CALM_SHARE) + 1e-6
 
-    outlying = (level > middle + _GLINT * spread) | (level < middle - _LASH * spread)
-    return outlying | (busyness > calm * _busy_limits(*pixels.shape))
+    usual = (level <= middle + _GLINT * spread) & (level >= middle - _LASH * spread)
+    return shows & usual & (busyness <= calm * _busy_limits(*pixels.shape))
 
 
 @cache

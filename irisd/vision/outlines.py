@@ -4,7 +4,7 @@ These are the Fourier-series active contours of Daugman's "New Methods in Iris R
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -17,7 +17,8 @@ _PARABOLA = np.array([[0, 1, 0], [-1, 0, 1], [-2, 4, -2]], np.float32)  # top, t
 _FAIR_WEIGHT = 0.3  # of the heaviest ray's; lighter ones say nothing of how strong the edge is
 # Shares of the radius at which a point counts half: lax at first, so that the fit can move far.
 _ELLIPSE_TOLERANCES = (0.3, 0.15, 0.08, 0.04, 0.03)
-_ROUNDNESS_PRIOR = 0.1  # in points; settles the shape where too few of them show
+# In points, for each term of the conic: settles the shape as round where too few points show.
+_ELLIPSE_PRIOR = np.diag(np.array([0.1, 0.1, 1e-3, 1e-3, 1e-3], np.float32))
 
 
 class Bending(NamedTuple):
@@ -29,11 +30,11 @@ class Bending(NamedTuple):
 
 
 @cache
-def harmonic_basis(rays: int) -> Floats:
+def harmonic_basis(rays: int, terms: int = 9) -> Floats:
     """Rows of 1, cos a, sin a, cos 2a, sin 2a... on evenly spaced rays."""
     angles = ray_angles(rays)
     waves = [wave(order * angles) for order in range(1, 5) for wave in (np.cos, np.sin)]
-    return np.array([np.ones_like(angles), *waves])
+    return np.array([np.ones_like(angles), *waves][:terms])
 
 
 def ray_directions(squeeze: Squeeze, rays: int) -> Floats:
@@ -47,18 +48,25 @@ def ray_directions(squeeze: Squeeze, rays: int) -> Floats:
 
 def outline(boundary: Boundary, points: int) -> Floats:
     """Rows of x and y, of points on a boundary that are evenly spaced round the eye."""
-    terms = np.array([boundary.x, boundary.y, boundary.r, 0, 0, *boundary.harmonics], np.float32)
-    radii = terms[2:] @ harmonic_basis(points)[: len(terms) - 2]
-    return ray_directions(boundary.squeeze, points) * radii + terms[:2, None]
+    terms = np.array([boundary.x, boundary.y, boundary.r, *boundary.harmonics], np.float32)
+    return terms.dot(_outline_basis(boundary.squeeze, points)[: len(terms)]).reshape(2, points)
+
+
+@lru_cache(maxsize=8)
+def _outline_basis(squeeze: Squeeze, points: int) -> Floats:
+    """What a boundary's x, y, radius and harmonics (rows) each add to its flattened outline."""
+    waves = np.delete(harmonic_basis(points), (1, 2), axis=0)
+    radial = (waves[:, None] * ray_directions(squeeze, points)).reshape(len(waves), -1)
+    return np.concatenate([np.eye(2, dtype=np.float32).repeat(points, axis=1), radial])
 
 
 def boundary_through(pole: Boundary, radii: Floats, terms: int) -> Boundary:
     """The closed curve at `radii` along the rays of `pole`, described from its own centre."""
-    basis, scale = harmonic_basis(len(radii)), 2 / len(radii)
-    shift = basis[1:3] @ radii * scale
-    points = radii * basis[1:3] - shift[:, None]
-    twice_radius, _, _, *harmonics = (basis[:terms] @ np.hypot(*points) * scale).tolist()
-    (right, down), (plus, cross) = shift.tolist(), pole.squeeze
+    basis, scale = harmonic_basis(len(radii), terms), 2 / len(radii)
+    _, right, down, *_ = (scale * basis.dot(radii)).tolist()
+    from_centre = np.hypot(radii * basis[1] - right, radii * basis[2] - down)
+    twice_radius, _, _, *harmonics = (scale * basis.dot(from_centre)).tolist()
+    plus, cross = pole.squeeze
     x, y = pole.x + (1 + plus) * right + cross * down, pole.y + cross * right + (1 - plus) * down
     return Boundary(x, y, twice_radius / 2, tuple(harmonics), pole.squeeze)
 
@@ -71,21 +79,24 @@ def follow_edge(
     Also gives the support: the share of the rays that have an edge on the bent curve.
     """
     rays, steps = evidence.shape
-    basis = harmonic_basis(rays)[: len(bending.stiffness)]
-    distances = np.square(_inner_steps(steps) - start[:, None])
+    basis = harmonic_basis(rays, len(bending.stiffness))
+    distances = _inner_steps(steps) - start[:, None]
+    distances *= distances
     distances += bending.window**2
     before_best = (evidence[:, 1:-1] / distances).argmax(1)
     # A parabola through three steps places the edge between them.
-    top, tilt, sag = _PARABOLA @ evidence.take(before_best + _row_starts(rays, steps))
-    between = tilt / np.maximum(sag, np.abs(tilt) + 1e-6)
-    departure = before_best.astype(np.float32) + (between + 1 - start)
+    parabolas = _PARABOLA.dot(evidence.take(before_best + _row_starts(rays, steps)))
+    top, tilt, sag = parabolas[0], parabolas[1], parabolas[2]
+    departure = tilt / np.maximum(sag, np.abs(tilt) + 1e-6)
+    departure += _inner_steps(steps).take(before_best) - start
 
-    usual = quantile(top[ray_weights >= _FAIR_WEIGHT * ray_weights.max()], 0.5) + 1e-6
+    heaviest = ray_weights.item(ray_weights.argmax())
+    usual = quantile(top[ray_weights >= _FAIR_WEIGHT * heaviest], 0.5) + 1e-6
     slack = bending.tolerance**2
     trust = ray_weights * np.square(np.minimum(top, usual)) * (slack / usual**2)
     weighted = basis * (trust / (slack + np.square(departure)))
-    normal, target = weighted @ basis.T + bending.stiffness, weighted @ departure + pull
-    bend = cv2.solve(normal, target[:, None], flags=cv2.DECOMP_CHOLESKY)[1].ravel() @ basis
+    normal, target = weighted.dot(basis.T) + bending.stiffness, weighted.dot(departure) + pull
+    bend = cv2.solve(normal, target[:, None], None, cv2.DECOMP_CHOLESKY)[1].ravel().dot(basis)
     on_curve = cv2.sumElems(trust / (slack + np.square(departure - bend)))[0]
     return start + bend, on_curve / cv2.sumElems(ray_weights)[0]
 
@@ -94,16 +105,15 @@ def fit_ellipse(near: Boundary, x: Floats, y: Floats, weights: Floats) -> Bounda
     """The ellipse through most of the points, by iteratively reweighted least squares."""
     x, y = (x - near.x) / near.r, (y - near.y) / near.r
     # The conic is x² + y² = a (x² - y²) + 2 b x y + 2 c x + 2 d y + e.
-    terms, squares = np.array([x * x - y * y, 2 * x * y, 2 * x, 2 * y, 1 + 0 * x]), x * x + y * y
-    prior = np.diag([_ROUNDNESS_PRIOR, _ROUNDNESS_PRIOR, 1e-3, 1e-3, 1e-3])
-    error = np.sqrt(squares) - 1
+    xx, yy = x * x, y * y
+    terms, squares = np.array([xx - yy, 2 * x * y, x + x, y + y, np.ones_like(x)]), xx + yy
+    twice_error = 2 * np.sqrt(squares) - 2
     for tolerance in _ELLIPSE_TOLERANCES:
-        weighted = terms * (weights / (1 + np.square(error / tolerance)))
-        conic = cv2.solve(weighted @ terms.T + prior, (weighted @ squares)[:, None].astype(float))[
-            1
-        ]
-        error = (squares - conic.ravel() @ terms) / 2
-    a, b, c, d, e = conic.ravel().tolist()
+        weighted = terms * (weights / (1 + np.square(twice_error / (2 * tolerance))))
+        normal, target = weighted.dot(terms.T) + _ELLIPSE_PRIOR, weighted.dot(squares)
+        conic = cv2.solve(normal, target[:, None])[1].ravel()
+        twice_error = squares - conic.dot(terms)
+    a, b, c, d, e = conic.tolist()
     if (determinant := 1 - a * a - b * b) < 0.3:  # far flatter than any eye that shows its pupil
         return None
     right, down = ((1 + a) * c + b * d) / determinant, (b * c + (1 - a) * d) / determinant

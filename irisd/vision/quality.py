@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisd.vision.curves import quantile, sample
+from irisd.vision.curves import column_maxima, quantile, sample
 from irisd.vision.outlines import harmonic_basis, outline
 from irisd.vision.tone import camera_level
 from irisd.vision.types import Grey, NormalisedIris, PoorCapture, Quality, Reason, Segmentation
 
 # The pupil's rim is sampled on 64 rays, which are averaged in fours against noise.
 _RIM_RAYS = 64
-_RIM_ARCS = 16
+_RAYS_PER_ARC = 4
+_RIM_ARCS = _RIM_RAYS // _RAYS_PER_ARC
 _ACROSS_RIM = np.linspace(-0.105, 0.105, 15, dtype=np.float32)  # iris radii; twice a fatal blur
-_OUTWARD = harmonic_basis(_RIM_RAYS)[1:3, :, None] * _ACROSS_RIM
+_OUTWARD = harmonic_basis(_RIM_RAYS)[1:3, None] * _ACROSS_RIM[:, None]
+_ONTO_ARCS = np.eye(_RIM_ARCS, dtype=np.float32).repeat(_RAYS_PER_ARC, axis=0) / _RAYS_PER_ARC
 _CRISP_RISE = 0.5  # of the whole step from pupil to iris, within 3% of the iris's radius
 _SOFT_ARCS = 0.4  # the quantile of the arcs that is taken, as motion blurs only some of them
 _FAINTEST_RIM = 3  # grey levels, and
@@ -103,12 +105,12 @@ def _pupil_rim(grey: Grey, segmentation: Segmentation) -> tuple[float, float]:
 
     Its abruptness is the sharpness: unlike fine detail, it owes little to noise or to the eye.
     """
-    x, y = outline(segmentation.pupil, _RIM_RAYS)[:, :, None] + _OUTWARD * segmentation.iris.r
-    rays = sample(grey, x, y).astype(np.float32)
-    levels = cv2.resize(rays, (len(_ACROSS_RIM), _RIM_ARCS), interpolation=cv2.INTER_AREA)
-    step = levels[:, -1] - levels[:, 0]
-    rises = (levels[:, 5:-3] - levels[:, 3:-5]) * np.sign(step)[:, None]
-    abruptness = quantile(rises.max(1) / (np.abs(step) + 1), _SOFT_ARCS) / _CRISP_RISE
+    points = _OUTWARD * segmentation.iris.r
+    points += outline(segmentation.pupil, _RIM_RAYS)[:, None]
+    levels = sample(grey, points[0], points[1]).astype(np.float32).dot(_ONTO_ARCS)
+    step = levels[-1] - levels[0]
+    rises = column_maxima((levels[5:-3] - levels[3:-5]) * np.sign(step))
+    abruptness = quantile(rises / (np.abs(step) + 1), _SOFT_ARCS) / _CRISP_RISE
     # Glints inside the rim reverse the step on some arcs, so the height is not the median's.
     return abruptness, max(quantile(step, 0.7), -quantile(step, 0.3))
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from irisd.vision.curves import quantile, ray_angles, sample
+from irisd.vision.curves import count, quantile, ray_angles, sample
 from irisd.vision.tone import camera_level, log_level, stretch_table
 from irisd.vision.types import Boundary, Flags, Floats, Grey, Segmentation
 
@@ -100,11 +100,10 @@ def _glare_by_sector(pixels: Grey, shown: Flags, glint: float) -> list[float]:
     glinting = shown & (pixels > int(glint))
     edges = [shown.shape[1] * sector // _SECTORS for sector in range(_SECTORS + 1)]
     return sorted(
-        int(np.count_nonzero(glinting[:, a:b])) / (int(np.count_nonzero(shown[:, a:b])) + 1)
-        for a, b in pairwise(edges)
+        [count(glinting[:, a:b]) / (count(shown[:, a:b]) + 1) for a, b in pairwise(edges)]
     )
 
 
-def _levels(grey: Grey, circle: Boundary, points: Floats) -> Floats:
-    x, y = points * circle.r
-    return sample(grey, x + circle.x, y + circle.y).astype(np.float32)
+def _levels(grey: Grey, circle: Boundary, points: Floats) -> Grey:
+    offsets = points * circle.r
+    return sample(grey, offsets[0] + circle.x, offsets[1] + circle.y)

@@ -12,7 +12,7 @@ import numpy as np
 
 from irisd.vision.boundaries import Traced, fit_iris, fit_pupil
 from irisd.vision.candidates import EyeCandidate
-from irisd.vision.curves import halve, ray_angles
+from irisd.vision.curves import count, halve, ray_angles
 from irisd.vision.detection import SMALLEST_FRAME, Pyramid, search
 from irisd.vision.lids import Lids, find_lids, rays_between_lids
 from irisd.vision.reflection import core_level
@@ -41,7 +41,6 @@ _ELLIPSE_PENALTY = 0.04  # an ellipse has more freedom to fit a lid or a shadow
 
 _HEIGHTS = np.sin(ray_angles(48))
 _SIDES = (_HEIGHTS > -0.3) & (_HEIGHTS < 0.72)  # of the limbus, which an open eye shows
-_SIDES = _SIDES / _SIDES.sum()
 
 
 class _Ramp(NamedTuple):
@@ -130,7 +129,7 @@ def _edge_support(rough: EyeCandidate, rim: Traced, limbus: Traced, lids: Lids) 
     support = limbus.support + _RIM_WEIGHT * rim.support + _CANDIDATE_WEIGHT * rough.score
     # If the lids hide its sides, what passed for the limbus was the corners of the eye.
     shows = rays_between_lids(limbus.boundary, len(_SIDES), lids, 0, 0)
-    sides = float(shows @ _SIDES)
+    sides = count(shows & _SIDES) / count(_SIDES)
     support += _SIDES_WEIGHT * sides - _HIDDEN_SIDES.penalty(sides)
     return support - _SUPPORT_OFFSET
 

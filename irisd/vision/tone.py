@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from irisd.vision.types import Circle, Grey, Tone
@@ -13,7 +14,7 @@ _LIGHT_SHARE = 0.9  # about the skin's
 _FOOTROOM = 0.3  # of the span between the two, left below the dark one
 _LIGHT_LEVEL = 200  # the grey level that skin is stretched to, which leaves room for glints
 _LOG_FLOOR = 0.1  # of the range; keeps the noise of black from counting as steps
-_LEVELS = np.arange(256, dtype=np.float32)
+_LEVELS = np.arange(256, dtype=np.uint8)
 
 
 def find_tone(grey: Grey, iris: Circle) -> Tone:
@@ -23,8 +24,10 @@ def find_tone(grey: Grey, iris: Circle) -> Tone:
     around = grey[top : int(iris.y + reach) : step, left : int(iris.x + reach) : step]
     if not around.size:
         return Tone()
-    levels = np.sort(around, axis=None, kind="stable")
-    dark, light = (float(levels[int(share * len(levels))]) for share in (_DARK_SHARE, _LIGHT_SHARE))
+    levels = around.flatten()
+    levels.sort(kind="stable")  # which for bytes is a quick radix sort
+    dark = levels.item(int(_DARK_SHARE * levels.size))
+    light = levels.item(int(_LIGHT_SHARE * levels.size))
     span = max(light - dark, 8)
     black = dark - _FOOTROOM * span
     return Tone(black, black + (dark + span - black) * 255 / _LIGHT_LEVEL)
@@ -33,8 +36,8 @@ def find_tone(grey: Grey, iris: Circle) -> Tone:
 @lru_cache(maxsize=1)
 def stretch_table(tone: Tone) -> Grey:
     """For cv2.LUT: from the camera's grey levels to the full range."""
-    stretched = (_LEVELS - tone.black) * (255 / (tone.white - tone.black)) + 0.5
-    return np.minimum(np.maximum(stretched, 0), 255).astype(np.uint8)
+    gain = 255 / (tone.white - tone.black)
+    return cv2.addWeighted(_LEVELS, gain, _LEVELS, 0, -gain * tone.black).ravel()
 
 
 def log_level(tone: Tone, level: float) -> float:

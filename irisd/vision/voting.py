@@ -68,12 +68,15 @@ def tally_votes(slopes: Gradients, voters: int) -> Floats:
     edges = _strongest_edges(slopes, voters)
     if not len(edges):
         return np.zeros((height, width), np.float32)
-    y, x = np.divmod(edges, width)
-    across, down = slopes.across.take(edges), slopes.down.take(edges)
+    # For each edge, down and then across: the unit normal, and the position.
+    rays = np.empty((2, 2, len(edges)), np.float32)
+    down, across = slopes.down.take(edges), slopes.across.take(edges)
     size = np.hypot(across, down) + 1e-3
-    rows = _ALONG_NORMAL @ np.array([down / size, y + 0.5], np.float32)
-    columns = _ALONG_NORMAL @ np.array([across / size, x + 0.5], np.float32)
-    tally = cv2.calcHist([rows, columns], [0, 1], None, [height, width], [0, height, 0, width])
+    rays[0, 0], rays[1, 0] = down / size, across / size
+    rays[0, 1], rays[1, 1] = np.divmod(edges, width)
+    rows, columns = _ALONG_NORMAL.dot(rays[0]), _ALONG_NORMAL.dot(rays[1])
+    bounds = [-0.5, height - 0.5, -0.5, width - 0.5]
+    tally = cv2.calcHist([rows, columns], [0, 1], None, [height, width], bounds)
     return cv2.GaussianBlur(tally, (3, 3), 0)
 
 
@@ -93,8 +96,8 @@ def _strongest_edges(slopes: Gradients, count: int) -> Floats:
     """Flat indices of about `count` pixels on the crests that most outdo their neighbours."""
     strength = cv2.magnitude(slopes.across, _LEVEL_EDGES * slopes.down)
     # Judged against their neighbours, or the outline of a face would take every vote.
-    crests = strength / (cv2.blur(strength, (3, 3)) + _QUIET)
-    if crests[2:-2, 2:-2].max(initial=0) < _LEAST_CREST:  # leaving out the picture's own border
+    crests: Floats = strength / (cv2.blur(strength, (3, 3)) + _QUIET)
+    if cv2.norm(crests[2:-2, 2:-2], cv2.NORM_INF) < _LEAST_CREST:  # but for the picture's border
         return np.empty(0, int)
     least = quantile(crests.ravel()[::7], max(1 - count / crests.size, 0.5))
-    return np.flatnonzero(crests > max(least, _FLATTEST_CREST))
+    return (crests.ravel() > max(least, _FLATTEST_CREST)).nonzero()[0]

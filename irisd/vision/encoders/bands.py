@@ -15,6 +15,7 @@ import numpy as np
 
 from irisd.vision.code import SUREST, Code
 from irisd.vision.contrast import COLUMNS, ROWS, normalise_contrast, reliability
+from irisd.vision.curves import at_most, count
 from irisd.vision.types import Floats, NormalisedIris
 
 REVISION = 5
@@ -63,14 +64,17 @@ _PASS_BAND = _pass_band()
 def encode(normalised: NormalisedIris) -> Code:
     pattern = normalise_contrast(normalised)
     shows = pattern.visible[_RINGS]
-    response = _whitened(pattern.detail, normalised.dilation) * shows
+    response = _whitened(pattern.detail, normalised.dilation)
+    response *= shows
     # Dividing by the local amplitude leaves the phase, as in Daugman's codes. A response near a
     # zero-crossing flips at the least noise, so its bit weighs little.
     power = response * response
-    floor = _AMPLITUDE_FLOOR * cv2.sumElems(power)[0] / (np.count_nonzero(shows) + 1) + 1e-12
-    response *= reliability(pattern)[_RINGS] * _WEIGHT_SCALE
-    response /= np.sqrt(cv2.filter2D(power, -1, _AMPLITUDE_WINDOW) + floor)
-    return Code.from_signed(np.rint(response).clip(-SUREST, SUREST).astype(np.int8)[None])
+    floor = _AMPLITUDE_FLOOR * cv2.sumElems(power)[0] / (count(shows) + 1) + 1e-12
+    amplitude = cv2.sqrt(cv2.filter2D(power, -1, _AMPLITUDE_WINDOW, delta=floor))
+    response *= reliability(pattern)[_RINGS]
+    response /= amplitude
+    weights = cv2.convertScaleAbs(response, alpha=_WEIGHT_SCALE)  # rounded, as uint8
+    return Code(((response > 0) & (weights > 0))[None], at_most(weights, SUREST)[None])
 
 
 def _whitened(detail: Floats, dilation: float) -> Floats:
@@ -78,12 +82,13 @@ def _whitened(detail: Floats, dilation: float) -> Floats:
     # OpenCV's transform is the quicker. It packs a row as harmonic 0, which is real, and then each
     # other harmonic's real and imaginary part. A blank column in front lines the pairs up.
     packed = cv2.dft(detail, flags=cv2.DFT_ROWS)[:, : 2 * _HARMONICS - 1]
-    parts = _cosines(0).T @ cv2.copyMakeBorder(packed, 0, 0, 1, 0, cv2.BORDER_CONSTANT)
+    parts = _cosines(0).T.dot(cv2.copyMakeBorder(packed, 0, 0, 1, 0, cv2.BORDER_CONSTANT))
     spectrum = parts.view(np.complex64)
-    power = cv2.blur(spectrum.real**2 + spectrum.imag**2, _SPECTRUM_WINDOW)
+    squares = parts * parts
+    power = cv2.blur(squares[:, ::2] + squares[:, 1::2], _SPECTRUM_WINDOW)
     floor = _SPECTRUM_FLOOR * cv2.mean(power)[0] + 1e-9
     spectrum *= _PASS_BAND * cv2.pow(power + floor, -_WHITENING)
     sunk = 0 if math.isnan(dilation) else round(_SINKING * (dilation - _USUAL_DILATION), 1)
-    rings = (_cosines(-sunk)[_RINGS] @ parts)[:, 1:]
+    rings = _cosines(-sunk)[_RINGS].dot(parts)[:, 1:]
     packed = cv2.copyMakeBorder(rings, 0, 0, 0, COLUMNS - rings.shape[1], cv2.BORDER_CONSTANT)
     return cv2.idft(packed, flags=cv2.DFT_ROWS | cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE)
