@@ -201,7 +201,7 @@ class SimulatedDoor:
 
 
 class _Untimed:
-    """A camera whose drawing costs the door no time, as a real one's would not."""
+    """A camera whose drawing costs the door no time. Copying its pixels does, as on a Pi."""
 
     def __init__(self, camera: Camera, clock: FakeClock) -> None:
         self.abilities = camera.abilities
@@ -211,6 +211,7 @@ class _Untimed:
 
     def read(self) -> Frame:
         frame = self._read()
+        small, crop = self._untimed(frame.copy_small), self._untimed(frame.crop)
         return replace(
-            frame, copy_small=self._untimed(frame.copy_small), crop=self._untimed(frame.crop)
+            frame, copy_small=lambda: small().copy(), crop=lambda *window: crop(*window).copy()
         )

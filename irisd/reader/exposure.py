@@ -41,6 +41,8 @@ class ExposureControl:
         grey = eye.capture.quality.brightness
         # A very dark iris is left darker, as far as need be to keep its lids from going white.
         skin = _level(eye.grey[::8, ::8], _SCENE_SHARE)
+        # Clipped skin is taken to be only just so. A bolder guess makes the exposure swing.
+        skin = min(skin, _CLIPPED_GREY - 1)
         for_skin = max(_correction(skin, _BRIGHTEST_SKIN), _correction(grey, _GOOD_IRIS_GREYS[0]))
         correction = min(_correction(grey, _IRIS_GREY), for_skin)
         # The LEDs' light grows with the square of the iris's size.

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -172,6 +172,10 @@ class EyeFollower:
         else:
             self._missed_at = min(self._missed_at, frame.time)
         return eyes
+
+    def keep_to(self, eyes: Sequence[SeenEye]) -> None:
+        """Follows these of the latest frame's eyes from now on, and in this order."""
+        self._eyes = list(eyes)
 
     def _followed(self, frame: Frame, most: int) -> list[SeenEye]:
         if not self.has_eye(frame.time):

@@ -90,10 +90,10 @@ class Illuminator:
         self._held = then
         return [step.at + _LEAD_SECONDS for step in steps[:-1]]
 
-    def cancel(self) -> None:
-        """Goes back to infrared without finishing the order."""
+    def cancel(self, then: Illumination = INFRARED) -> None:
+        """Goes back to a steady light without finishing the order."""
         self._held = None
-        self.hold()
+        self.hold(then)
 
     def _rate_changed(self, frame: Frame) -> bool:
         return not math.isclose(frame.period, self._planned_period, rel_tol=0.1)

@@ -22,7 +22,7 @@ from irisd.vision.types import Reason
 # A Pi's new rate waits behind the requests already queued, at the old rate.
 _SPEEDING_UP_SECONDS = 1.5
 _FRAMES_REMEMBERED = 8  # a stalled driver may hand back each of its old buffers in turn
-_LOOKS = 2.5  # that cost as much as the liveness check spends on a frame, at the most
+_SLACK = 0.75  # periods after a frame's delivery; at 1 the camera replaces it
 
 
 class CameraWanted(Exception):
@@ -49,9 +49,11 @@ class Reader:
         self.sees_eye = False  # at the last look, though it may not have moved since
         self.lent = False  # to an administrator
         self.onlooker: Callable[[Frame], None] = lambda _: None
-        self.examining_seconds = 0.0  # what the liveness check has lately spent on a frame
+        self.quickest_look = math.inf  # seconds, which tell how fast this processor is
+        self.piece_seconds = 0.0  # the longest that a piece of the liveness check lately took
+        self._delivery = math.inf  # the fewest seconds from a frame's beginning to its being read
+        self._newest: Frame
         self._thumbnail = np.zeros((1, 1), np.uint8)  # of the latest lit frame
-        self._quickest_look = math.inf  # seconds, which tell how fast this processor is
         self._motion = MotionGate()
         self._light = LightWatch()
         self._checksums: deque[int] = deque(maxlen=_FRAMES_REMEMBERED)
@@ -66,9 +68,22 @@ class Reader:
 
     def read(self) -> Frame:
         """The next frame, however it was lit."""
-        frame = self.camera.read()
+        frame = self._newest = self.camera.read()
+        self._delivery = min(self._delivery, self.link.clock.monotonic() - frame.time)
         self.link.serve()
         return frame
+
+    def is_newest(self, frame: Frame) -> bool:
+        """Whether no later one has been read, so that it can still be cropped."""
+        return frame is self._newest
+
+    def has_frame_waiting(self) -> bool:
+        next_time = self._newest.time + self._newest.period
+        return self.link.clock.monotonic() >= next_time + self._delivery
+
+    def seconds_to_spare(self, time: float) -> float:
+        """Before the frame that begins at this time must be read, lest the next replace it."""
+        return time + self._delivery + _SLACK * self._newest.period - self.link.clock.monotonic()
 
     def lit_frames(self, seconds: float, steady: Illumination | None = None) -> Iterator[Frame]:
         """At the full rate under a steady light, or else at the idle rate under flashes.
@@ -76,37 +91,21 @@ class Reader:
         When someone may be arriving, the camera speeds up between the flashes. Its controls are
         late by so many frames, so that brings them three times sooner.
         """
-        clock, config = self.link.clock, self.link.config.camera
-        end = clock.monotonic() + seconds
-        while (now := clock.monotonic()) < end:
-            hurry = steady or self._motion.is_alert(now)
-            self._set_rate(config.frame_rate if hurry else config.idle_frame_rate)
-            if steady:
-                self.illuminator.hold(steady)
-            frame = self.read()
-            if not steady:
-                self.illuminator.flash(frame)
-            if self.illuminator.shone_on(frame, steady or INFRARED):
-                self._thumbnail = thumbnail(frame.small)
-                if self._is_new():
-                    yield frame
+        end = self.link.clock.monotonic() + seconds
+        while self.link.clock.monotonic() < end:
+            if frame := self._read_lit(steady):
+                yield frame
 
     def frames(
         self, seconds: float = math.inf, steady: Illumination | None = None
     ) -> Iterator[Frame]:
         """The lit frames that are fit for the door. Raises CameraWanted."""
-        for frame in self.lit_frames(seconds, steady):
-            if self.link.request and self.link.request.exclusive and not self.lent:
-                raise CameraWanted
-            usable = self._light.is_usable(self._thumbnail, frame.time, frame.settings.sensitivity)
-            self.link.report("lighting", self._light.fault)
-            self.onlooker(frame)
-            if usable:
-                yield frame
-                continue
-            self._steer(frame, [])
-            if exposure_fault(self._thumbnail) == WHITE and not self.exposure.has_settled(frame):
-                self._motion.alert(frame.time)
+        return filter(self._is_fit, self.lit_frames(seconds, steady))
+
+    def read_fit(self, steady: Illumination) -> Frame | None:
+        """The next frame, if it is one that `frames` would give."""
+        frame = self._read_lit(steady)
+        return frame if frame and self._is_fit(frame) else None
 
     def look(self, frame: Frame, both: bool = True, rocking: bool = False) -> list[SeenEye]:
         """Follows the eyes, and steers focus and exposure by them. Both LEDs must have shone.
@@ -116,8 +115,7 @@ class Reader:
         began = self.link.clock.monotonic()
         eyes = self.follower.eyes_in(frame, both)
         if eyes:
-            self._quickest_look = min(self._quickest_look, self.link.clock.monotonic() - began)
-            self.examining_seconds = max(self.examining_seconds, _LOOKS * self._quickest_look)
+            self.quickest_look = min(self.quickest_look, self.link.clock.monotonic() - began)
         self.sees_eye = bool(eyes)
         self._steer(frame, eyes, rocking)
         return eyes
@@ -155,6 +153,32 @@ class Reader:
         self.focus.learn(afresh)
         if self.focus.offset is not None:
             self.link.keep_lens_offset(self.focus.offset)
+
+    def _read_lit(self, steady: Illumination | None) -> Frame | None:
+        config = self.link.config.camera
+        hurry = steady or self._motion.is_alert(self.link.clock.monotonic())
+        self._set_rate(config.frame_rate if hurry else config.idle_frame_rate)
+        if steady:
+            self.illuminator.hold(steady)
+        frame = self.read()
+        if not steady:
+            self.illuminator.flash(frame)
+        if not self.illuminator.shone_on(frame, steady or INFRARED):
+            return None
+        self._thumbnail = thumbnail(frame.small)
+        return frame if self._is_new() else None
+
+    def _is_fit(self, frame: Frame) -> bool:
+        if self.link.request and self.link.request.exclusive and not self.lent:
+            raise CameraWanted
+        usable = self._light.is_usable(self._thumbnail, frame.time, frame.settings.sensitivity)
+        self.link.report("lighting", self._light.fault)
+        self.onlooker(frame)
+        if not usable:
+            self._steer(frame, [])
+            if exposure_fault(self._thumbnail) == WHITE and not self.exposure.has_settled(frame):
+                self._motion.alert(frame.time)
+        return usable
 
     def _steer(self, frame: Frame, eyes: list[SeenEye], rocking: bool = False) -> None:
         if lead := self.follower.lead if eyes else None:

@@ -9,9 +9,10 @@ from dataclasses import replace
 from irisd.access.lights import Illumination
 from irisd.devices.cameras.frames import Frame
 from irisd.errors import Refused
-from irisd.reader.challenge import LivenessResult, try_on
+from irisd.reader.challenge import try_on
 from irisd.reader.eyes import SeenEye, eyes_in
 from irisd.reader.illuminator import INFRARED, OFF
+from irisd.reader.outcomes import LivenessResult
 from irisd.reader.reader import CameraWanted, Reader
 from irisd.reader.views import Calibration, LightTest, TestLights, View, Watch
 from irisd.reader.visits import VisitLoop, advice_signal

@@ -119,11 +119,15 @@ class Visit:
         """A poor frame is not scored, so it does not use up the visit."""
         self._poor[reason] += 1
 
-    def add(self, capture: Capture) -> Verdict | None:
-        """Once there is a verdict it stands: the budget allows for no more tries."""
+    def add(self, capture: Capture, template: Template | None = None) -> Verdict | None:
+        """Once there is a verdict it stands: the budget allows for no more tries.
+
+        A caller who has already made the capture's template can give it.
+        """
         if self._verdict is None:
             self._frames += 1
-            self._verdict = self._score(capture)
+            template = template or make_template(capture.normalised, self._gallery.encoder)
+            self._verdict = self._score(capture, template)
         if self._frames >= self._gallery.frames:
             return self.finish()
         return self._verdict
@@ -134,8 +138,7 @@ class Visit:
         commonest = max(self._poor, key=self._poor.__getitem__, default=Reason.NO_IRIS)
         return self._verdict or Verdict(Result.POOR_CAPTURE, reason=commonest)
 
-    def _score(self, capture: Capture) -> Verdict | None:
-        template = make_template(capture.normalised, self._gallery.encoder)
+    def _score(self, capture: Capture, template: Template) -> Verdict | None:
         match = self._gallery.nearest(template, self._claimed)
         if match is None:
             return None

@@ -15,7 +15,8 @@ from irisd.config import Config, LivenessConfig, PinsConfig
 from irisd.daemon.messages import Exempt, GalleryEye, Guide, Learnt
 from irisd.devices.images import list_folder, read_grey, read_video
 from irisd.evaluation.simulated_door import SimulatedDoor
-from irisd.reader.challenge import GUESSES, LONG_GUESSES, LONG_STEPS, LivenessFailure
+from irisd.reader.challenge import GUESSES, LONG_GUESSES, LONG_STEPS
+from irisd.reader.outcomes import LivenessFailure
 from irisd.recognition.enrollment import enroll
 from irisd.synthetic.attacks import ATTACKS, Attacker
 from irisd.synthetic.people import IRIS_ALBEDO, Visitor
