@@ -6,7 +6,7 @@ borderline, and then the blobs do.
 
 import math
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
@@ -34,6 +34,7 @@ _MOST_SIZES = 4  # of one eye's pupil, enrolled and added together
 _FULL = 12_000  # references, beyond which none is added: a small Pi must hold and search them all
 
 _Place = tuple[str, int]  # an eye's id, and the number of one of its references
+Reread = Callable[[str], tuple[bytes, bytes | None]]  # an eye's template and mask, by its id
 
 
 class CascadeStage(StrEnum):
@@ -80,6 +81,7 @@ class Enrolled:
     template: bytes
     mask: bytes | None
     sizes: int  # of its pupil, each with a reference
+    reread: Reread | None = None  # gives the template and the mask, while they are not held
 
 
 class Gallery:
@@ -128,7 +130,10 @@ class Gallery:
         return eye in self._eyes
 
     def enrolled(self, eye: str) -> Enrolled:
-        return self._eyes[eye]
+        enrolled = self._eyes[eye]
+        if enrolled.reread:
+            (enrolled.template, enrolled.mask), enrolled.reread = enrolled.reread(eye), None
+        return enrolled
 
     def eyes_of(self, name: str) -> list[str]:
         return [eye.id for eye in self._by_name.get(name, ())]
@@ -165,6 +170,11 @@ class Gallery:
         self._eyes[eye] = enrolled
         for number, reference in enumerate(references):
             self._index.add((eye, number), reference.sketch)
+
+    def keep_only_sketches(self, eye: str, reread: Reread) -> None:
+        """Lets go of an eye's bytes, most of its memory, until a search shortlists it."""
+        enrolled = self._eyes[eye]
+        enrolled.template, enrolled.mask, enrolled.reread = b"", None, reread
 
     def remove(self, eye: str) -> None:
         if enrolled := self._eyes.pop(eye, None):
@@ -286,7 +296,8 @@ class Gallery:
         return places[best], distance
 
     def _record(self, eye: str) -> UnpackedEye:
-        return unpack_record(self.encoder, self._eyes[eye].template, self._eyes[eye].mask)
+        enrolled = self.enrolled(eye)
+        return unpack_record(self.encoder, enrolled.template, enrolled.mask)
 
     def _lacks_pupil_size(self, record: UnpackedEye, dilation: float) -> bool:
         if math.isnan(dilation) or len(record.references) >= _MOST_SIZES:
