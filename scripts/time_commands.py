@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -102,13 +103,15 @@ def daemon(door):
     Path("simulated.toml").write_text('[camera]\nbackend = "simulated"')
     command = at(door, "--config simulated.toml run --simulate")
     process = subprocess.Popen(command, stdout=subprocess.PIPE)
+    reading = threading.Thread(target=process.stdout.read)
     try:
         if b"ready" not in process.stdout.readline():
             sys.exit("the daemon did not start")
+        reading.start()  # as the journal does; a full pipe would slow an import down
         yield process
     finally:
         process.terminate()
-        process.communicate()
+        process.wait()
 
 
 def peak_megabytes(process):

@@ -13,6 +13,7 @@ from click.shell_completion import CompletionItem
 from irisd.cli.address_space import require_room_for_pictures
 from irisd.cli.options import Options
 from irisd.cli.output import complain, examples, note, printable
+from irisd.daemon.heap import favour_speed
 from irisd.errors import Fault, IrisdError
 
 # Section, then command: its place under irisd.cli, and its line in the help.
@@ -85,6 +86,8 @@ class LazyGroup(click.Group):
                 ctx.fail(f"No such command '{printable(cmd_name)}'.{_did_you_mean(cmd_name)}")
             return None
         module, function = entry[0].split(".")
+        if function != "run":
+            favour_speed()
         if function in _NEED_PICTURES and not ctx.resilient_parsing:
             require_room_for_pictures()
         return getattr(import_module(f"irisd.cli.{module}"), function)

@@ -12,6 +12,6 @@ The relay's process has:
 - what the parts say: `messages` (relay and worker) and `protocol` (CLI and daemon), both framed by
   `wire`; `threads` and `children` carry it;
 - the CLI's end: `client`, and `feed` for the camera;
-- the terms of a run: `launch`, `clock`, `signals` and `systemd`;
+- the terms of a run: `launch`, `clock`, `signals`, `heap` and `systemd`;
 - `safe_level`, which systemd runs after the daemon has gone.
 """

@@ -1,6 +1,5 @@
 """The daemon as the whole of a process, with the signals that go with that."""
 
-import gc
 import resource
 import signal
 import sys
@@ -18,7 +17,6 @@ def serve(config: Config, launch: Launch, on_event: Callable[[Event], None]) -> 
     """Runs in the main thread until a signal, a failure to start or the end of a replay."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold eyes
     sys.setswitchinterval(0.001)  # a busy thread gives way to the relay's loop this soon
-    gc.set_threshold(700)  # Python's own, which keeps pauses short; commands use a higher one
     early: list[int] = []
     with handling_signals(early.append):
         daemon = (ReplayDaemon if launch.replay else Daemon)(config, launch, on_event)

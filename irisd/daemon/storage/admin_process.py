@@ -7,7 +7,6 @@ while. It inherits the store's lock, and the store's thread waits for it, so the
 """
 
 import fcntl
-import gc
 import os
 import socket
 import subprocess
@@ -25,6 +24,7 @@ from irisd.access.roles import Role
 from irisd.admin import dispatch
 from irisd.admin.dispatch import Outcome
 from irisd.daemon.children import reap, spawn
+from irisd.daemon.heap import favour_speed
 from irisd.daemon.protocol import MAX_OPERATION_BYTES, OPERATION_SECONDS
 from irisd.daemon.threads import report_bug
 from irisd.daemon.wire import Channel
@@ -152,9 +152,7 @@ def _serve(channel: Channel, store: Store) -> None:
         file = channel.take_file()
         assert file is not None
         store.database.was_there |= job.store_was_there
-        gc.disable()  # an operation makes many objects and few cycles, so the search can wait
         outcome = perform_in_file(store, file, job.circumstances)
-        gc.enable()
         os.close(file)
         store.database.close()  # the daemon writes next
         events = outcome.events
@@ -167,6 +165,7 @@ def _serve(channel: Channel, store: Store) -> None:
 def _main(descriptor: str, lock: str, state_dir: str) -> None:
     with suppress(OSError):  # if memory runs out, the kernel should end this process first
         Path("/proc/self/oom_score_adj").write_text("1000")
+    favour_speed()
     channel = Channel(socket.socket(fileno=int(descriptor)), _Job, takes_file=True)
     try:
         with Store(Path(state_dir), lock=int(lock)) as store:

@@ -20,7 +20,7 @@ from irisd.access.roles import Role
 from irisd.admin.base import Context
 from irisd.admin.dispatch import Outcome, outcome_of
 from irisd.admin.settings import SetLockdown
-from irisd.daemon import messages
+from irisd.daemon import heap, messages
 from irisd.daemon.clock import DoorClock
 from irisd.daemon.storage.admin_process import AdminProcess, Circumstances
 from irisd.daemon.storage.gallery_sync import GallerySync, SendToWorker
@@ -159,6 +159,7 @@ class StoreThread:
     def _look_round(self) -> None:
         self._admin.stop_if_idle()
         self._report_disk()
+        heap.give_back()
 
     def _catch_up(self, changed: list[str] | None = None) -> None:
         """Brings the door and the worker into step with the store, or else shuts the door."""

@@ -1,5 +1,7 @@
 """The worker's end of its conversation with the relay's process."""
 
+import math
+from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 from msgspec import Raw
@@ -16,6 +18,7 @@ from irisd.matching.gallery import Match
 from irisd.reader import views
 
 _ALIVE_SECONDS = messages.HEARTBEAT_SECONDS / 2
+_REST_SECONDS = 5.0  # longer than the gaps within a visit, or in a queue
 _MESSAGES_AT_ONCE = 16  # so that a long rebuild does not blind the door
 _LENS_STEP_TO_SAVE = 0.1  # dioptres; less is not worth a write to the card
 
@@ -37,7 +40,9 @@ class RelayLink:
         config: Config,
         clock: Clock,
         members: GalleryCache | None = None,
+        on_rest: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_rest` is called once after each spell of work, when nobody has come for a while."""
         self.config = config
         self.clock = clock
         self.members = members or GalleryCache(config.recognition, self.send)
@@ -54,6 +59,7 @@ class RelayLink:
         self._decision: Decided | None = None
         self._awaiting_grant: Match | None = None
         self._last_sent = clock.monotonic()
+        self._on_rest, self._rest_at = on_rest, math.inf
         self.signal: Signal | None = None
         # Unknown at first: an earlier worker may have left a fault standing.
         self._troubles: dict[str, str | None] = {}
@@ -61,6 +67,8 @@ class RelayLink:
     def send(self, message: messages.FromWorker) -> None:
         self._channel.send(message)
         self._last_sent = self.clock.monotonic()
+        if isinstance(message, Seen | messages.Ready | messages.Guide | messages.SessionOutput):
+            self._rest_at = self._last_sent + _REST_SECONDS
 
     def serve(self, timeout: float = 0) -> None:
         """Handles the messages that come in time, and shows that the worker is alive."""
@@ -71,6 +79,9 @@ class RelayLink:
             timeout = 0
         if self.clock.monotonic() - self._last_sent >= _ALIVE_SECONDS:
             self.send(messages.Alive())
+        if self.clock.monotonic() >= self._rest_at and self.signal is None:
+            self._rest_at = math.inf
+            self._on_rest()
 
     def pause(self, seconds: float) -> None:
         end = self.clock.monotonic() + seconds

@@ -42,10 +42,11 @@ def run(
     clock: Clock,
     open_camera: OpenCamera = open_camera,
     rng: random.Random | None = None,
+    on_rest: Callable[[], None] = lambda: None,
 ) -> None:
     """Raises EOFError once the relay's process has gone."""
     start: Start = channel.receive()
-    link = RelayLink(channel, start.config, clock)
+    link = RelayLink(channel, start.config, clock, on_rest=on_rest)
     link.wait_for_gallery()
     try:
         if start.replay is None:

@@ -1,12 +1,14 @@
 """Measures a site against a real Mosquitto on loopback: python -m tests.links.site.measure PART
 
 latency   three daemons: a ban, a lockdown, a door that was off, and memory with 400 eyes
+memory    only the memory of a manager and another door, after commands and visits
 join      10,000 people: a blank daemon joins, decisions during a sync, the cost of one change
 many      50 doors in one process converge on 10,000 people, or on the number that follows
 """
 
 import itertools
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -39,8 +41,9 @@ from irisd.vision.capture import capture_iris
 from irisd.vision.encoders.registry import DEFAULT_ENCODER
 from tests.links.mqtt_peers import Hub, Mosquitto
 from tests.links.real_door import NAMES, RealDoor
+from tests.manual import ROOT
 
-PEOPLE, DOORS, REPEATS = 10_000, 50, 20
+PEOPLE, DOORS, REPEATS, VISITS = 10_000, 50, 20, 10
 DIFFERENT_EYES = 20  # the rest repeat them, which costs a sync and a search the same
 
 
@@ -134,7 +137,7 @@ def site_of(folder, broker, held, count, others):
     front.configure(front.section)
     fill(front.state, count - len(NAMES), lambda _: ("all",))
     front.call(CreateSite("front"))
-    front.call(SetGroup("all", [(name, "always") for name in others]))
+    front.call(SetGroup("all", [(name, "always") for name in ("front", *others)]))
     for name in NAMES.values():
         front.call(SetRights(name, Rights(groups=("all",))))
     doors = [front, *(SiteDaemon(folder / name, broker) for name in others)]
@@ -196,11 +199,32 @@ def latency(folder, broker, held):
         outages.append(until_logged([back, lab], "disabled", broker.start))
     show("A ban at a door that was off, from starting its daemon", restarts)
     show("A ban made while the broker was dead, from starting it", outages)
+    show_memory(doors)
+
+
+def memory(folder, broker, held):
+    doors = front, back = site_of(folder, broker, held, 400, ["back"])
+    back.join(front)
+    until(lambda: back.status().eyes == 400, pause=0.5)
+    show_memory(doors)
+
+
+def show_memory(doors):
+    """Of the relay's process, the worker and, while it stays, the process for commands."""
+
+    def line(door, when, field="VmRSS"):
+        sizes = door.megabytes(field)
+        print(f"{door.folder.name}, {door.status().eyes} eyes, {when}: {sum(sizes)} MB {sizes}")
+
     for door in doors:
-        door.visit()
-    until(lambda: len(front.processes()) == 2, pause=1)  # the process for commands has gone
+        for _ in range(VISITS):
+            assert door.visit()["event"] == "granted"
+        door.irisd("list")
+        line(door, "just after a command")
+    until(lambda: all(len(door.processes()) == 2 for door in doors), pause=1)
     for door in doors:
-        print(f"{door.folder.name}: {door.status().eyes} eyes, MB: {door.megabytes('VmRSS')}")
+        line(door, f"after {VISITS} visits")
+        line(door, "the most", "VmHWM")
 
 
 def decisions(door, more):
@@ -312,11 +336,14 @@ def many(folder, broker, held, people=PEOPLE):
 
 
 def main(part, *arguments):
+    unit = (ROOT / "systemd/irisd.service").read_text()
+    os.environ.update(re.findall(r"^Environment=(\w+)=(.*)$", unit, re.MULTILINE))
     with tempfile.TemporaryDirectory() as name, ExitStack() as held:
         broker = Mosquitto(Path(name) / "broker")
         broker.start()
         held.callback(broker.stop)
-        {"latency": latency, "join": join, "many": many}[part](Path(name), broker, held, *arguments)
+        parts = {"latency": latency, "memory": memory, "join": join, "many": many}
+        parts[part](Path(name), broker, held, *arguments)
         print("Load average:", *(f"{load:.1f}" for load in os.getloadavg()))
 
 
