@@ -11,7 +11,7 @@ from irisd.daemon.feed import open_feed
 from irisd.doctor.findings import Finding, failure
 from irisd.doctor.meters import EXPOSURE, FOCUS, SIZE
 from irisd.errors import IrisdError, Refused
-from irisd.reader.challenge import BLINK_MISSED, LivenessFailure
+from irisd.reader.outcomes import BLINK_MISSED, LivenessFailure
 from irisd.reader.views import LightTest, View, Watch
 from irisd.vision.types import Quality
 

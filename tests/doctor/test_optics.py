@@ -4,7 +4,7 @@ import pytest
 
 from irisd.config import Config, LivenessConfig
 from irisd.doctor import optics
-from irisd.reader.challenge import LivenessFailure
+from irisd.reader.outcomes import LivenessFailure
 from irisd.reader.views import LightTest
 from irisd.synthetic.eyes import eye_image
 from irisd.vision.capture import capture_iris

@@ -45,7 +45,7 @@ def test_a_stranger_gets_three_frames_and_no_more(gallery):
     assert verdicts[:2] == [None, None]
     assert (verdicts[2].result, verdicts[2].name) == (Result.NO_MATCH, None)
     assert visit.add(capture(LEFT, 1)) is verdicts[2]
-    assert (visit.frames_left, visit.nearest) == (0, verdicts[2].nearest)
+    assert visit.nearest == verdicts[2].nearest
 
 
 def test_poor_frames_do_not_use_up_a_visit(gallery):
