@@ -5,16 +5,18 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from irisd.access.decision import Owner
 from irisd.access.people import Side
 from irisd.admin.base import Context, Operation
 from irisd.admin.transfer import Caller
+from irisd.errors import Fault
 from irisd.matching.gallery import Gallery, Match
 from irisd.matching.record import BadRecord
 from irisd.recognition.enrollment import find_duplicate, is_current, rebuild
 from irisd.store.records import StoredEye, WholeEye
 
 _REBUILT_AT_ONCE = 20  # the textures of this many eyes always fit in one reply
-_SEARCHED_AT_ONCE = 500  # eyes, which take about 6 MB
+_SEARCHED_AT_ONCE = 2000  # eyes, whose sketches take about 5 MB
 
 
 class ReadTemplates(Operation[list[StoredEye]]):
@@ -43,14 +45,18 @@ class ReadEyes(Operation[list[WholeEye]]):
 
 
 class StoredGallery:
-    """Fills an empty gallery from the store. It knows people by id, as the door's does."""
+    """Fills an empty gallery from the store. It knows people by id, as the door's does.
+
+    The running door already holds every template, so this keeps only their sketches, and reads
+    again the few that a search shortlists.
+    """
 
     def __init__(self, gallery: Gallery, door: Caller, after: int = 0) -> None:
         self.gallery = gallery
         self.last_serial = after
         self.damaged = 0  # eyes that were passed over
         self._door = door
-        self._sides: dict[str, Side] = {}
+        self._owners: dict[str, Owner] = {}  # by the id of the eye
 
     def catch_up(self, leave_out: Container[str] = (), enough: float = math.inf) -> None:
         """Loads the eyes that have come in since the last call, but for some people's."""
@@ -71,7 +77,7 @@ class StoredGallery:
                 self.gallery.add(whole.eye.id, whole.eye.person, template)
 
     def side(self, match: Match) -> Side:
-        return self._sides[match.eye]
+        return self._owners[match.eye].side
 
     def twins_of(self, eyes: list[WholeEye]) -> dict[str, str]:
         """For each that matches an eye here, its id and that eye's. Any encoder's will do."""
@@ -82,14 +88,21 @@ class StoredGallery:
         return {eye_id: match.eye for eye_id, match in matches if match}
 
     def _load(self, eyes: list[StoredEye]) -> None:
-        self._sides |= {eye.id: eye.side for eye in eyes}
+        self._owners |= {eye.id: Owner(eye.person, eye.side) for eye in eyes}
         self._rebuild([eye.id for eye in eyes if eye.template and not self._add(eye)])
         self.damaged += sum(eye.id not in self.gallery for eye in eyes)
 
     def _add(self, eye: StoredEye) -> bool:
         with suppress(BadRecord):
             self.gallery.add(eye.id, eye.person, eye.template or b"", eye.mask)
+            self.gallery.keep_only_sketches(eye.id, self._reread)
         return eye.id in self.gallery
+
+    def _reread(self, eye_id: str) -> tuple[bytes, bytes | None]:
+        for eye in self._door.call(ReadTemplatesOf(self._owners[eye_id].person)):
+            if eye.id == eye_id and eye.template:
+                return eye.template, eye.mask
+        raise Fault("an eye was removed during the search, and nothing was changed: try again")
 
     def _rebuild(self, eye_ids: list[str]) -> None:
         """The encoder has changed, and the daemon has not yet saved the new templates."""
