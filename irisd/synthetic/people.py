@@ -1,8 +1,9 @@
 """People for the simulated camera: eyes whose pupils and lids move, in a face that walks up."""
 
 import math
+import weakref
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
@@ -64,7 +65,8 @@ class Portrait:
         upper, lower = self.upper_lid[self._box[1]], self.lower_lid[self._box[1]]
         self._bare = (to_limbus > 0) & (self._y > upper) & (self._y < lower)
         self._albedo = self._as_albedo(grey[np.ix_(rows, columns)])
-        self._picture = lru_cache(maxsize=8)(self._draw)
+        # Through a proxy, or the cycle would keep 8 MB of pictures until a full collection.
+        self._picture = lru_cache(maxsize=8)(partial(Portrait._draw, weakref.proxy(self)))
 
     @classmethod
     def synthetic(cls, identity: int, iris_mm: float = 11.8, dilation: float = 0.42) -> "Portrait":
@@ -248,6 +250,7 @@ def visitor_named_in(path: Path) -> Subject:
         numbers = path.read_bytes().split() if path.is_file() else []
         if 1 <= len(numbers) <= 2 and all(number.isdigit() for number in numbers):
             return visitor(*map(int, numbers))(time, stimulus)
+        visitor.cache_clear()
         return None
 
     return subject
