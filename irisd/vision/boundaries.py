@@ -40,7 +40,7 @@ from irisd.vision.outlines import (
 from irisd.vision.types import Boundary, Circle, Flags, Floats, Grey, Squeeze, Tone
 
 
-class _Band(NamedTuple):
+class _PolarBand(NamedTuple):
     """The radii of a log-polar band, in steps from a circle's own."""
 
     log_step: float
@@ -58,7 +58,7 @@ _HIDDEN_WEIGHT = np.float32(1e-3)  # of a ray under a lid; not 0, as all of them
 
 # The pupil's band has steps of 2%, and reaches as far as a candidate's radius and centre may err.
 _PUPIL_STEP = 0.02
-_PUPIL_BAND = _Band(_PUPIL_STEP, 16, 16)
+_PUPIL_BAND = _PolarBand(_PUPIL_STEP, 16, 16)
 _PUPIL_RADII = _PUPIL_BAND.radii()
 _PUPIL_EDGE = 6  # steps at each end of the band, which only an off-centre circle reaches
 _PUPIL_OFFSETS = offset_grid(0.12, 0.12, 0.04)  # pupil radii
@@ -79,15 +79,16 @@ _LEAST_GLINT = 30  # grey levels over the iris
 _GLINT_HALO = along_ray(9)  # steps
 
 # A turned pupil may reach from 0.55 to 2.4 times the radius of a circle that fits one end of it.
-_WIDE_BAND = _Band(0.04, 15, 22)
+_WIDE_BAND = _PolarBand(0.04, 15, 22)
 _WIDE_RADII = _WIDE_BAND.radii()
-_ROUND_SUPPORT = 0.62  # a circle with less is compared with an ellipse
-_OVAL = 0.022  # and so is one whose second harmonic is this share of its radius
+# A pupil is round if it has either of these: the least support, and the most that its second
+# harmonic may be as a share of its radius. Any other is compared with an ellipse.
+_ROUND = ((0.62, 0.022), (0.5, 0.01))
 _LEAST_SQUEEZE = 0.04  # a turn of 23 degrees; pupils that face the camera are often nearly as oval
 
 # The limbus's band has steps of 1.5%.
 _IRIS_STEP = 0.015
-_IRIS_BAND = _Band(_IRIS_STEP, 18, 18)
+_IRIS_BAND = _PolarBand(_IRIS_STEP, 18, 18)
 _IRIS_RADII = _IRIS_BAND.radii()
 _IRIS_OFFSETS = offset_grid(0.15, 0.1, 0.05)  # iris radii from the pupil's centre
 # The first guess takes the rays in pairs, which halves its cost.
@@ -127,7 +128,8 @@ def fit_pupil(grey: Grey, rough: Circle, lids: Lids) -> Iterator[Traced]:
     circle = _trace_pupil(grey, Boundary(*rough), lids)
     yield circle
     x, y, radius, harmonics, _ = circle.boundary
-    if circle.support >= _ROUND_SUPPORT and math.hypot(*harmonics[:2]) < _OVAL * radius:
+    ovality = math.hypot(*harmonics[:2]) / radius
+    if any(circle.support >= least and ovality < most for least, most in _ROUND):
         return
     guess = _pupil_ellipse(grey, Boundary(x, y, radius), lids)
     if guess and guess.squeeze.size >= _LEAST_SQUEEZE:
@@ -224,7 +226,7 @@ def _departure_from_pupil(polar: Floats, level: float, iris: Floats) -> tuple[Fl
     return departure, cv2.dilate(glints.view(np.uint8), _GLINT_HALO).view(bool)
 
 
-def _polar(grey: Grey, circle: Circle | Boundary, squeeze: Squeeze, band: _Band) -> Floats:
+def _polar(grey: Grey, circle: Circle | Boundary, squeeze: Squeeze, band: _PolarBand) -> Floats:
     """Rays by radii, each ray the mean of three so that noise and single lashes fade."""
     across, down = _unit_band(squeeze, band)
     levels = sample(grey, across * circle.r + circle.x, down * circle.r + circle.y)
@@ -234,7 +236,7 @@ def _polar(grey: Grey, circle: Circle | Boundary, squeeze: Squeeze, band: _Band)
 
 
 @lru_cache(maxsize=8)
-def _unit_band(squeeze: Squeeze, band: _Band) -> tuple[Floats, Floats]:
+def _unit_band(squeeze: Squeeze, band: _PolarBand) -> tuple[Floats, Floats]:
     """x and y round a unit circle: on the rays, and then half a ray before and after each."""
     order = np.concatenate([np.arange(0, 2 * _RAYS, 2), np.arange(-1, 2 * _RAYS, 2)])
     across, down = ray_directions(squeeze, 2 * _RAYS).take(order, 1)[..., None] * band.radii()

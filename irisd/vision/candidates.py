@@ -107,9 +107,9 @@ class EyeCandidate(NamedTuple):
 
 
 def candidates_at(
-    slopes: Gradients, x: float, y: float, radii: tuple[float, float] | None = None
+    slopes: Gradients, x: float, y: float, radii: tuple[float, float] | None, least: float
 ) -> Iterator[EyeCandidate]:
-    """The distinct candidates round a point, the best first.
+    """The distinct candidates round a point that score over `least`, the best first.
 
     `radii` are those of the pupil and the iris, where an earlier frame has shown them.
     """
@@ -128,7 +128,7 @@ def candidates_at(
 
     while True:
         inner, outer = peak(pairs)
-        if (score := pairs.item(inner, outer)) == -np.inf:
+        if (score := pairs.item(inner, outer)) <= least:
             return
         rim = rims[:, inner].argmax() if dark[inner] >= bright[inner] else rims[:, inner].argmin()
         yield EyeCandidate(

@@ -26,6 +26,7 @@ _VIEW = (160, 120)  # pixels of its own level; the largest iris that a view can 
 _GLANCE = (120, 80)  # a first view of a place, which holds the sides of the largest usable iris
 _SMALLEST_VIEW = 24  # pixels each way, which the smallest such iris fills
 _FINE = SHRINK // 2  # the level for a small pupil, which a glint all but fills at the usual one
+_COARSE = (2 * SHRINK, 4 * SHRINK)  # the last finds an iris 2,000 pixels across
 _SMALL_PUPIL = 18  # pixels of radius, under which an eye is followed at the fine level
 _LARGE_PUPIL = 85  # pixels of radius, over which the true limbus may lie beyond the usual view
 
@@ -45,11 +46,13 @@ _PLACES_APART = 12  # pixels of the overview, within which two places lead to th
 
 # Scores of a candidate.
 _PROMISING = 0.55  # few eyes score less, however blurred, and few other things more
+RIVAL_MARGIN = 0.2  # behind the best of its round, beyond which a candidate seldom wins
 _RIVAL_PLACE = 0.2  # behind the best place, beyond which another is not worth a wider search
 _CLEAR = 0.75  # no other centre will do better for an eye whose size is known
 
 _FOLLOWING_REACH = 2.1  # iris radii: the iris, and as far again for it to have moved
 _SHIFT_REACH = 1.7  # iris diameters across which an earlier look of the eye is sought
+_LARGER = 1.25  # times its pupil's radius, that an iris is at least
 _EYES_APART = 6  # iris radii at least; a person's eyes are some ten apart
 
 _score = attrgetter("score")
@@ -68,21 +71,31 @@ class ScaleView(NamedTuple):
         for x, y in islice(voted_centres(self.slopes.halved(), voters, _CENTRES_APART), _CENTRES):
             yield Circle(x, y, 0).moved(self.left, self.top, 2 * self.shrink)[:2]
 
+    def centres_for(self, iris: Circle, voters: int = _VOTERS) -> list[Point]:
+        """The centre with most votes wherever it is, and the next few if they are in this iris."""
+        voted = list(self.centres(voters))
+        return voted[:1] + [at for at in voted[1:] if math.dist(at, iris[:2]) < iris.r]
+
     def candidates(
-        self, centres: Iterable[Point], each: int, like: EyeCandidate | None = None
+        self,
+        centres: Iterable[Point],
+        each: int,
+        like: EyeCandidate | None = None,
+        least: float = -math.inf,
     ) -> Iterator[EyeCandidate]:
         """The best few round each centre; with `like`, only those of about its size."""
         radii = like and (like.pupil.r / self.shrink, like.iris.r / self.shrink)
         for x, y in centres:
             x, y, _ = Circle(x - self.left, y - self.top, 0).moved(0, 0, 1 / self.shrink)
-            for candidate in islice(candidates_at(self.slopes, x, y, radii), each):
+            for candidate in islice(candidates_at(self.slopes, x, y, radii, least), each):
                 yield candidate.moved(self.left, self.top, self.shrink)
 
-    def all_candidates(self, centres: Iterable[Point]) -> list[EyeCandidate]:
-        """Votes lean towards the limbus's centre, so the best pupil's own is tried as well."""
-        found = list(self.candidates(centres, _PER_CENTRE))
-        if found:
-            found += self.candidates([max(found, key=_score).pupil[:2]], _PER_CENTRE)
+    def rivals(self, centres: Iterable[Point], best: EyeCandidate) -> list[EyeCandidate]:
+        """The candidates that are not far behind the best so far."""
+        least = best.score - RIVAL_MARGIN
+        found = list(self.candidates(centres, _PER_CENTRE, least=least))
+        if found:  # votes lean towards the limbus's centre, so the best pupil's own is tried too
+            found += self.candidates([max(found, key=_score).pupil[:2]], _PER_CENTRE, least=least)
         return found
 
 
@@ -129,7 +142,8 @@ class Pyramid:
 def search(pyramid: Pyramid, thorough: bool = True) -> Iterator[list[EyeCandidate]]:
     """Rounds of candidates, each the best first: one from each place, then many from every scale.
 
-    A search that is not thorough ends at the first place, unless that is promising.
+    A search that is not thorough ends at the first place unless that is promising, and at other
+    scales it asks only whether a doubtful eye is the pupil of a larger one.
     """
     firsts: list[EyeCandidate] = []
     for place in pyramid.places():
@@ -142,7 +156,8 @@ def search(pyramid: Pyramid, thorough: bool = True) -> Iterator[list[EyeCandidat
     firsts.sort(key=_score, reverse=True)
     for first in firsts[:_WIDENED_PLACES]:
         if first.score >= firsts[0].score - _RIVAL_PLACE:
-            yield sorted([first, *_at_every_scale(pyramid, first)], key=_score, reverse=True)
+            found = _at_every_scale(pyramid, first) if thorough else _larger_eyes(pyramid, first)
+            yield sorted(found, key=_score, reverse=True)
 
 
 def track(pyramid: Pyramid, earlier: Grey, window: Window, eye: EyeCandidate) -> EyeCandidate:
@@ -187,21 +202,32 @@ def search_for_other_eye(pyramid: Pyramid, first: EyeCandidate) -> Iterator[EyeC
             yield other
 
 
-def _at_every_scale(pyramid: Pyramid, first: EyeCandidate) -> Iterator[EyeCandidate]:
-    """Round a candidate: a better one, a smaller eye inside it, or a larger one that holds it."""
+def _at_every_scale(pyramid: Pyramid, first: EyeCandidate) -> list[EyeCandidate]:
+    """A candidate and its rivals: a better one, a smaller eye in it, or a larger one round it."""
     view = pyramid.view(SHRINK, first.iris[:2])
-    strong = list(view.centres())
-    faint = (
+    strong = view.centres_for(first.iris)
+    faint = [
         centre
-        for centre in view.centres(_FAINT_VOTERS)
+        for centre in view.centres_for(first.iris, _FAINT_VOTERS)
         if all(math.dist(centre, other) > SHRINK for other in strong)
-    )
-    usual = view.all_candidates(chain(strong, faint))
-    yield from usual
-    centre = max([first, *usual], key=_score).iris[:2]
-    shrink = _FINE
-    while min(pyramid.width, pyramid.height) >= shrink * _SMALLEST_VIEW:
-        if shrink != view.shrink:
-            other = pyramid.view(shrink, centre)
-            yield from other.all_candidates(other.centres())
-        shrink *= 2
+    ]
+    usual = [first, *view.rivals(strong + faint, first)]
+    return _with_rivals(pyramid, usual, (_FINE, *_COARSE))
+
+
+def _larger_eyes(pyramid: Pyramid, first: EyeCandidate) -> list[EyeCandidate]:
+    """A candidate, and any eye of which it may be only the pupil."""
+    found = _with_rivals(pyramid, [first], _COARSE)
+    return [first, *(each for each in found if each.iris.r > _LARGER * first.iris.r)]
+
+
+def _with_rivals(
+    pyramid: Pyramid, known: list[EyeCandidate], levels: Iterable[int]
+) -> list[EyeCandidate]:
+    """The candidates of one place, and their rivals at other levels."""
+    found, middle = known.copy(), max(known, key=_score).iris[:2]
+    for shrink in levels:
+        if min(pyramid.width, pyramid.height) >= shrink * _SMALLEST_VIEW:
+            view = pyramid.view(shrink, middle)
+            found += view.rivals(view.centres_for(known[0].iris), max(found, key=_score))
+    return found

@@ -13,7 +13,7 @@ import numpy as np
 from irisd.vision.boundaries import Traced, fit_iris, fit_pupil
 from irisd.vision.candidates import EyeCandidate
 from irisd.vision.curves import count, halve, ray_angles
-from irisd.vision.detection import SMALLEST_FRAME, Pyramid, search
+from irisd.vision.detection import RIVAL_MARGIN, SMALLEST_FRAME, Pyramid, search
 from irisd.vision.lids import Lids, find_lids, rays_between_lids
 from irisd.vision.reflection import core_level
 from irisd.vision.tone import find_tone, log_level
@@ -23,7 +23,6 @@ _WINDOW_REACH = 1.8  # iris radii: room for the lids, and for a wrong first gues
 _LEAST_REACH = 160  # pixels, so that the eye stays in its window over the next few frames
 
 _MOST_TRACED = 5  # in one round; the winner is nearly always among the first three
-_RIVAL_MARGIN = 0.2  # of a candidate's score; one further behind the round's best seldom wins
 _HOPELESS = 0.5  # a candidate's score under which it is traced only if there is no other
 SURE = 0.78  # edge support that ends the search; few wrong candidates reach it
 # An eye with narrow lids seldom gets that far. Less will do if nothing at all suggests a mistake.
@@ -86,7 +85,7 @@ def choose_eye(pyramid: Pyramid, rounds: Iterable[list[EyeCandidate]]) -> Segmen
     traced: list[EyeCandidate] = []
     for candidates in rounds:
         most = len(traced) + _MOST_TRACED
-        least = max(candidates[0].score - _RIVAL_MARGIN, _HOPELESS)
+        least = max(candidates[0].score - RIVAL_MARGIN, _HOPELESS)
         for candidate in candidates:
             if len(traced) == most or (traced and candidate.score < least):
                 break

@@ -2,10 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
+from irisd.devices.cameras.frames import frame_of, shrink
 from irisd.devices.images import read_grey
 from irisd.evaluation.alterations import ALTERATIONS
 from irisd.synthetic.eyes import eye_image
-from irisd.vision.capture import capture_iris
+from irisd.vision.capture import capture_iris, find_eyes
 from irisd.vision.normalisation import normalise
 from irisd.vision.quality import ENROLLMENT
 from irisd.vision.tone import find_tone
@@ -31,6 +32,9 @@ def test_the_pupil_of_a_close_eye_is_not_taken_for_its_iris(identity, scale):
     with pytest.raises(PoorCapture) as poor:
         capture_iris(close)
     assert poor.value.reason is Reason.TOO_CLOSE
+    frame = frame_of(close, shrink(close), 0, 0, 0)
+    for at_a_glance in find_eyes(frame.small, frame.crop, thorough=False):
+        assert at_a_glance.capture.segmentation.iris.r == pytest.approx(found.iris.r, rel=0.1)
 
 
 def test_an_eye_that_fills_a_large_photograph_is_too_close():
