@@ -188,9 +188,12 @@ def waved(attack: Attack, attacker: Attacker) -> Subject:
 def covered(attack: Attack, attacker: Attacker) -> Subject:
     """When a blink is asked for, a card or a finger passes over the eye, again and again.
 
-    Most come from above, stop where a lid would, and are as bright as the printed skin.
+    Most come from above, stop where a lid would, and are as bright as the printed skin. Some have
+    a dark edge for lashes, and some prints leave out the brow, which a cover would have to cross.
     """
-    rng = attacker.rng
+    rng, spoof = attacker.rng, attack(attacker)
+    if rng.random() < 0.3:
+        spoof = _without_features(spoof)
 
     def gesture() -> Callable[[Scene, float], Scene]:
         finger = rng.random() < 0.5
@@ -205,15 +208,17 @@ def covered(attack: Attack, attacker: Attacker) -> Subject:
         albedo = SKIN_ALBEDO * (
             rng.uniform(0.85, 1.15) if rng.random() < 0.6 else rng.uniform(0.1, 2)
         )
+        lashes = rng.uniform(0.5, 1.5) * (rng.random() < 0.3)  # mm
 
         def change(scene: Scene, part: float) -> Scene:
             edge = -35 + part * (35 + reach)
-            scene = _over(scene, Shape((outline + np.array([0, edge])) @ turn, albedo))
+            for tip_at, grey in ((edge + lashes, albedo / 3), (edge, albedo)):
+                scene = _over(scene, Shape((outline + np.array([0, tip_at])) @ turn, grey))
             return replace(scene, corneas=(), spots=()) if edge > 0 else scene
 
         return change
 
-    return _faking(attack(attacker), rng, gesture)
+    return _faking(spoof, rng, gesture)
 
 
 _WITH_TRUE_GLINTS = [lens_print, cut_out, folded_print]
@@ -273,6 +278,22 @@ def _blended(attacker: Attacker, paper: Subject) -> Subject:
             return None
         above = 1 + max(i for i, layer in enumerate(scene.layers) if isinstance(layer, Placed))
         return replace(scene, layers=[*scene.layers[:above], blend, *scene.layers[above:]])
+
+    return subject
+
+
+def _without_features(paper: Subject) -> Subject:
+    """Only the eye is printed, on blank skin."""
+
+    def subject(time: float, stimulus: Stimulus) -> Scene | None:
+        if (scene := paper(time, stimulus)) is None:
+            return None
+        kept = [
+            layer
+            for layer in scene.layers
+            if isinstance(layer, Placed) or layer.albedo == SKIN_ALBEDO
+        ]
+        return replace(scene, layers=kept)
 
     return subject
 

@@ -112,6 +112,37 @@ def test_a_skin_coloured_finger_that_waits_over_the_brow_is_no_lid(seen_coming):
     assert not any(detector.add(0.25 + n / 30, picture(tip)) for n, tip in enumerate(tips, 1))
 
 
+@pytest.mark.parametrize("degrees", range(-90, 91, 15))
+@pytest.mark.parametrize("brow", [True, False])
+def test_a_finger_of_the_skins_own_grey_is_no_lid_from_any_side(degrees, brow):
+    paper, iris = render_eye(1, FACE), Circle(*true_circles(1, FACE)[1])
+    rows, columns = np.indices(paper.shape)
+    x, y = (columns - iris.x) / iris.r, (rows - iris.y) / iris.r
+    skin = paper[round(iris.y + 2 * iris.r), round(iris.x)]
+    paper = np.where(brow | (y > -2), paper, skin)
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    along, across = y * cos + x * sin, x * cos - y * sin
+
+    def picture(_, part):
+        from_axis = np.hypot(across, (along + 6.4 - 5.8 * part).clip(0))
+        rim = (from_axis < 1.55) & (along > -6.4 + 5.8 * part)
+        return np.where(from_axis < 1.4, skin, np.where(rim, skin // 2, paper))
+
+    assert not any(blinks(picture, iris, rate) for rate in (10, 30))
+
+
+@pytest.mark.parametrize("top", [-0.3, 0])
+def test_a_lid_that_goes_behind_half_a_print_does_not_cover_the_iris(top):
+    paper, (pupil, iris) = render_eye(2, FACE), (Circle(*c) for c in true_circles(2, FACE))
+    rows, columns = np.indices(paper.shape)
+    half = (rows > iris.y + top * iris.r) & (np.hypot(columns - pupil.x, rows - pupil.y) > pupil.r)
+
+    def picture(_, closure):
+        return np.where(half, paper, render_eye(2, replace(FACE, openness=1 - closure)))
+
+    assert not any(blink.covered_iris for blink in blinks(picture, iris))
+
+
 def quarter(grey, iris):
     small = cv2.resize(grey, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     return small, Circle(iris.x / 4, iris.y / 4, iris.r / 4)
