@@ -1,6 +1,7 @@
 """What every operation is, and what it is given to work with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -13,8 +14,9 @@ from irisd.access.events import Event
 from irisd.access.people import MAX_NAME_LENGTH, Person, name_key
 from irisd.access.roles import Role
 from irisd.access.versions import Author
-from irisd.errors import BadInput, Refused
-from irisd.store.records import Scope, Setting
+from irisd.admin.bans import Ban, HeldBans
+from irisd.errors import BadInput, Fault, Refused
+from irisd.store.records import Scope, Setting, Tombstone
 from irisd.store.store import Store
 
 Result = TypeVar("Result")
@@ -36,6 +38,8 @@ class Context:
     in_lockdown: bool = False  # as a running door remembers it, should the store be lost
     roles: frozenset[Role] = frozenset({Role.ADMIN})
     door: DoorState = field(default_factory=DoorState)
+    held_bans: HeldBans = field(default_factory=HeldBans)  # in force, but not in the store
+    refused_bans: list[Ban] = field(default_factory=list)  # for a running door to hold
     events: list[Event] = field(default_factory=list)
     changed_people: set[str] = field(default_factory=set)
     settings_changed: bool = False
@@ -70,6 +74,22 @@ class Context:
     def remove(self, person_id: str) -> None:
         self.store.remove_person(person_id)
         self.changed_people.add(person_id)
+
+    @contextmanager
+    def banning(self, record: Person | Tombstone) -> Iterator[None]:
+        """Goes round the writing of an order that only takes rights away, in case that fails."""
+        try:
+            yield
+        except Fault as fault:
+            self.hold(record, fault)
+            raise
+
+    def hold(self, record: Person | Tombstone, fault: Fault, where: str | None = None) -> None:
+        """Asks the running door to decide by a record that the store has refused."""
+        person = record if isinstance(record, Person) else None
+        tombstone = record if isinstance(record, Tombstone) else None
+        facts = self.actor, self.now, self.clock_trusted, where, str(fault)
+        self.refused_bans.append(Ban(person, tombstone, *facts))
 
     def people_called(self, typed: str) -> list[Person]:
         """Everyone who has that name, id or member id."""

@@ -15,6 +15,7 @@ from msgspec import DecodeError, Raw, Struct, msgpack
 from irisd.access.decision import DoorState
 from irisd.access.events import Event
 from irisd.access.roles import Role, require
+from irisd.admin.bans import Ban, HeldBans
 from irisd.admin.base import Context, Operation, Result
 from irisd.errors import BadInput, Fault, IrisdError, error_for
 from irisd.store.store import Store
@@ -30,6 +31,7 @@ class Outcome(Struct, frozen=True):
     people: list[str] = []  # ids: changed, removed, or with other eyes
     settings_changed: bool = False  # the calendar or the lockdown
     store_failed: bool = False
+    refused_bans: list[Ban] = []
 
 
 def perform(
@@ -43,22 +45,27 @@ def perform(
     now: datetime | None = None,
     roles: frozenset[Role] = frozenset({Role.ADMIN}),
     door: DoorState = DoorState(),  # noqa: B008 (it is frozen)
+    held_bans: HeldBans = HeldBans(),  # noqa: B008
 ) -> Outcome:
     """Runs one request. A failure becomes the reply, and changes nothing."""
     now = now or datetime.now(UTC)
-    context = Context(store, actor, now, clock_trusted, simulated, in_lockdown, roles, door=door)
+    facts = actor, now, clock_trusted, simulated, in_lockdown, roles, door, held_bans
+    context = Context(store, *facts)
     try:
         operation = _decode_request(payload)
         require(operation.role, roles)
         result = operation.run(context)
     except IrisdError as error:
         reply = msgpack.encode((error.exit_status, str(error)))
-        return Outcome(reply, store_failed=isinstance(error, Fault))
+        return Outcome(
+            reply, store_failed=isinstance(error, Fault), refused_bans=context.refused_bans
+        )
     return outcome_of(context, msgpack.encode((0, result)))
 
 
 def outcome_of(context: Context, reply: bytes = b"") -> Outcome:
-    return Outcome(reply, context.events, sorted(context.changed_people), context.settings_changed)
+    changes = sorted(context.changed_people), context.settings_changed
+    return Outcome(reply, context.events, *changes, refused_bans=context.refused_bans)
 
 
 def encode_request(operation: Operation[Any]) -> bytes:

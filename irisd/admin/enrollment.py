@@ -200,7 +200,7 @@ class Unenroll(Operation[Member]):
         after = _without(before, eyes)
         if self.side is None:
             after = edited(after, context.author, consent=None)
-        with context.store.transaction():
+        with context.banning(after), context.store.transaction():
             save_change(context, before, after)
             if not eyes:
                 context.log(EventKind.UNENROLLED, after)

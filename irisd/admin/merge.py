@@ -14,6 +14,7 @@ from msgspec import UNSET, Struct, UnsetType, structs
 from irisd.access.edits import check_history, merged
 from irisd.access.events import EventKind
 from irisd.access.people import Person, name_key
+from irisd.admin.bans import Ban
 from irisd.admin.base import Context, Operation
 from irisd.admin.people import card_holders, is_retired, save_change
 from irisd.admin.transfer import Caller, Stage, staging
@@ -74,6 +75,19 @@ def take_removal(context: Context, tombstone: Tombstone, where: str = ELSEWHERE)
     if tombstone.erased:
         context.events[:] = [event for event in context.events if event.person != tombstone.id]
     return person is not None
+
+
+def take_ban(context: Context, ban: Ban) -> None:
+    """Saves an order that the store once refused. It lists nobody whom a restore has dropped."""
+    where = ", ".join(filter(None, [ban.where, "saved late"]))
+    if ban.tombstone:
+        is_own_erasure = ban.tombstone.erased and not ban.where
+        with context.store.transaction():
+            if is_own_erasure and not context.store.is_erased(ban.person_id):
+                context.log(EventKind.ERASED, detail=where)
+            take_removal(context, ban.tombstone, where)
+    elif ban.person and context.store.person(ban.person.id):
+        take_person(context, ban.person, where)
 
 
 def wants_eye(store: StoreReader, eye: Eye) -> bool:

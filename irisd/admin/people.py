@@ -1,6 +1,7 @@
 """Listing, changing and removing people."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import ClassVar
 
 from msgspec import field, structs
@@ -14,7 +15,7 @@ from irisd.access.roles import Role
 from irisd.access.schedules import Calendar
 from irisd.admin.base import MANAGER, Context, Operation, suggestion
 from irisd.errors import BadInput
-from irisd.store.records import Eye
+from irisd.store.records import Eye, Tombstone
 
 _PARTICULARS = len(Particulars.__struct_fields__)
 
@@ -46,8 +47,9 @@ class ListPeople(Operation[list[Member]]):
     role: ClassVar[Role] = Role.VIEWER
 
     def run(self, context: Context) -> list[Member]:
-        sides = context.store.sides()
-        return [as_member(person, sides.get(person.id, [])) for person in context.store.people()]
+        sides, people = context.store.sides(), context.store.people()
+        people_now = context.held_bans.applied_to_all(people)
+        return [as_member(person, sides.get(person.id, [])) for person in people_now]
 
 
 class ListWaiting(Operation[list[str]]):
@@ -61,7 +63,7 @@ class ListWaiting(Operation[list[str]]):
         door = None if store.get(MANAGER) else calendar.door
         return [
             person.id
-            for person in store.people()
+            for person in context.held_bans.applied_to_all(store.people())
             if person.id not in enrolled and (door is None or has_door(person, calendar, door))
         ]
 
@@ -170,7 +172,7 @@ class Remove(Operation[None]):
 
     def run(self, context: Context) -> None:
         person = context.find(self.name)
-        with context.store.transaction():
+        with context.banning(Tombstone(person.id)), context.store.transaction():
             context.remove(person.id)
             context.log(EventKind.REMOVED, person)
 
@@ -281,9 +283,13 @@ def _log_change(context: Context, before: Person | None, after: Person, where: s
 def _apply(context: Context, before: Person | None, after: Person) -> Member:
     """Carries out an order given at this door."""
     relabelled = before and before.member_id != after.member_id
-    if relabelled or widened(before, after, context.store.calendar()):
+    calendar = context.store.calendar()
+    gives = relabelled or widened(before, after, calendar)
+    if gives:
         context.require_manager()
-    save_change(context, before, after)
+    only_takes = before and not gives and widened(after, before, calendar)
+    with context.banning(after) if only_takes else nullcontext():
+        save_change(context, before, after)
     return with_eyes(context, after)
 
 

@@ -39,9 +39,10 @@ class ErasePerson(Operation[int]):
     def run(self, context: Context) -> int:
         store, person_id = context.store, _subject(context, self.name).id
         events = store.count_events(person_id)
-        with store.transaction():
+        tombstone = Tombstone(person_id, erased=True)
+        with context.banning(tombstone), store.transaction():
             context.remove(person_id)
-            store.bury(Tombstone(person_id, erased=True))
+            store.bury(tombstone)
             context.log(EventKind.ERASED)
         return events
 

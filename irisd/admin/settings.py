@@ -1,6 +1,5 @@
 """The door's settings: schedules, holidays, groups, time zone and lockdown."""
 
-import re
 from datetime import date
 from typing import ClassVar
 from zoneinfo import available_timezones
@@ -14,6 +13,7 @@ from irisd.access.roles import Role
 from irisd.access.schedules import ALWAYS, Calendar, edited_calendar, parse_hours
 from irisd.admin.base import Context, Operation, some_of, suggestion
 from irisd.admin.people import group_named, save_change, schedule_named
+from irisd.admin.site_members import checked_door_name
 from irisd.admin.values import GROUP_SEPARATORS, NOTHING
 from irisd.errors import BadInput
 from irisd.store.log import LogQuery
@@ -22,7 +22,6 @@ MAX_SCHEDULES = MAX_GROUPS = 500
 MAX_SPANS = 50  # of one schedule
 MAX_DOORS = 200  # of one group
 MAX_HOLIDAYS = 5000
-_DOOR_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 
 
 class Summary(Struct, frozen=True):
@@ -103,9 +102,7 @@ class SetGroup(Operation[Calendar]):
         _check_limit(len(self.doors), MAX_DOORS, "doors in a group")
         doors = {}
         for typed, hours in self.doors:
-            door = typed.strip().lower()
-            if not _DOOR_NAME.fullmatch(door):
-                raise BadInput("a door's name is up to 64 letters, digits, dashes and underscores")
+            door = checked_door_name(typed)
             if door in doors:
                 raise BadInput(f"the door '{door}' is given twice")
             doors[door] = ALWAYS if name_key(hours) == ALWAYS else schedule_named(calendar, hours)

@@ -1,7 +1,6 @@
 """Making a site, and adding and evicting its doors. `links.site` then keeps them in step."""
 
 import base64
-import re
 from datetime import date, datetime, timedelta
 from enum import StrEnum
 from itertools import count
@@ -17,7 +16,6 @@ from irisd.access.roles import Role
 from irisd.access.schedules import ALWAYS, Calendar, edited_calendar
 from irisd.admin.base import MANAGER, Context, Operation, some_of
 from irisd.admin.site_members import (
-    DOOR_NAME,
     DoorList,
     DoorName,
     Key,
@@ -25,6 +23,7 @@ from irisd.admin.site_members import (
     Membership,
     PrivateKeys,
     SiteDoor,
+    checked_door_name,
     digest_of,
     new_key,
 )
@@ -159,7 +158,7 @@ class CreateSite(Operation[SiteCreated]):
     door: str
 
     def run(self, context: Context) -> SiteCreated:
-        store, name = context.store, _door_name(self.door)
+        store, name = context.store, checked_door_name(self.door)
         calendar = store.calendar()
         if calendar.door:
             raise Refused(f"this door is already in a site, as '{calendar.door}'")
@@ -193,7 +192,7 @@ class InviteDoor(Operation[Invite]):
     manager: bool
 
     def run(self, context: Context) -> Invite:
-        store, name, identity = context.store, _door_name(self.door), _as_manager(context)
+        store, name, identity = context.store, checked_door_name(self.door), _as_manager(context)
         if name == identity.door:
             raise BadInput(f"'{name}' is this door: give the new one another name")
         replaces = bool(identity.members.named(name))
@@ -278,7 +277,7 @@ class EvictDoor(Operation[str]):
     door: str
 
     def run(self, context: Context) -> str:
-        name, identity = _door_name(self.door), _as_manager(context)
+        name, identity = checked_door_name(self.door), _as_manager(context)
         if name == identity.door:
             raise BadInput("a door cannot evict itself: run this at another manager")
         doors = identity.members.named(name)
@@ -291,15 +290,6 @@ class EvictDoor(Operation[str]):
             save_identity(context, structs.replace(identity, members=members))
             context.log(EventKind.DOOR_EVICTED, detail=name)
         return name
-
-
-def _door_name(typed: str) -> str:
-    name = typed.strip().lower()
-    if not re.match(DOOR_NAME, name):
-        raise BadInput(
-            "a door's name may have up to 64 letters a-z, digits, hyphens or underscores"
-        )
-    return name
 
 
 def _as_manager(context: Context) -> Identity:

@@ -5,6 +5,7 @@ no key common to the site, so an evicted door takes no secret of the others with
 """
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -12,12 +13,24 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field, msgpack
 
+from irisd.errors import BadInput
+
 KEY_BYTES = 32
-DOOR_NAME = r"\A[a-z0-9][a-z0-9_-]{0,63}\Z"
+_DOOR_NAME = r"\A[a-z0-9][a-z0-9_-]{0,63}\Z"
 
 DoorId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-DoorName = Annotated[str, Meta(pattern=DOOR_NAME)]
+DoorName = Annotated[str, Meta(pattern=_DOOR_NAME)]
 Key = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
+
+
+def checked_door_name(typed: str) -> str:
+    name = typed.strip().lower()
+    if not re.match(_DOOR_NAME, name):
+        raise BadInput(
+            "a door's name may have up to 64 letters a-z, digits, hyphens or underscores, "
+            "and begins with a letter or a digit"
+        )
+    return name
 
 
 def canonical(value: Any) -> bytes:

@@ -54,9 +54,11 @@ class GetStanding(Operation[Standing]):
     def run(self, context: Context) -> Standing:
         store, person = context.store, context.find(self.name)
         calendar, lockdown = store.calendar(), store.lockdown()
+        in_force = context.held_bans.applied_to(person)
         refusal = refusal_now(
-            person, calendar, context.door, context.now, context.clock_trusted, lockdown=lockdown
+            in_force, calendar, context.door, context.now, context.clock_trusted, lockdown=lockdown
         )
+        person = in_force or person
         kinds = (EventKind.GRANTED, EventKind.DENIED, EventKind.ENROLLED)
         history = store.events(LogQuery((person.id,), kinds, limit=_RECENT_VISITS, newest=True))
         matching = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Protocol
 
 from msgspec import Struct, structs
@@ -9,6 +10,7 @@ from msgspec import Struct, structs
 from irisd.access.events import EventKind
 from irisd.access.people import checked_name
 from irisd.admin.base import Context, Operation, Result
+from irisd.admin.people import is_retired
 from irisd.errors import IrisdError
 from irisd.store.records import Batch, Scope, WholeEye
 from irisd.store.staging import Staging, begin_staging, discard_staging
@@ -45,17 +47,24 @@ class Totals(Struct):
 
 
 class ReadHead(Operation[Batch]):
-    """All but the people and the log."""
+    """All but the people and the log.
+
+    This and `ReadPeople` include the orders that the store has refused, since a backup of a failing
+    card is what the next card starts from.
+    """
 
     def run(self, context: Context) -> Batch:
         store = context.store
         if store.exists():
             store.check()  # damage that hides a row must not pass into an archive unseen
+        removed = {stone.id: stone for stone in store.tombstone_records()}
+        for stone in filter(None, (ban.tombstone for ban in context.held_bans)):
+            removed[stone.id] = stone.joined(removed.get(stone.id, stone))
         return Batch(
             taken=context.now,
             calendar=store.calendar(),
-            lockdown=store.lockdown(),
-            removed=store.tombstone_records(),
+            lockdown=store.lockdown() or context.door.lockdown,
+            removed=list(removed.values()),
             records=store.records_in(Scope.BACKUP) + store.records_in(Scope.SITE),
         )
 
@@ -67,10 +76,13 @@ class ReadPeople(Operation[Batch]):
 
     def run(self, context: Context) -> Batch:
         batch, size = Batch(), 0
-        for person in context.store.people_after(self.after, _BATCH_PEOPLE):
+        # So many more that no run of removed people passes for the end.
+        stored = context.store.people_after(self.after, _BATCH_PEOPLE + len(context.held_bans))
+        for person in islice(context.held_bans.applied_to_all(stored), _BATCH_PEOPLE):
             batch.people.append(person)
             for eye in context.store.enrollments(person.id):
-                if whole := context.store.whole_eye(eye.id):
+                is_banned = person.id in context.held_bans.by_person and is_retired(eye, person)
+                if not is_banned and (whole := context.store.whole_eye(eye.id)):
                     batch.eyes.append(whole)
                     size += _size(whole)
             if size > _BATCH_BYTES:

@@ -14,7 +14,7 @@ from irisd.daemon import client
 from irisd.daemon.clock import clock_is_trusted
 from irisd.daemon.launch import door_policy
 from irisd.daemon.protocol import actor_name
-from irisd.errors import BadInput
+from irisd.errors import BadInput, Fault
 from irisd.store.files import Busy
 from irisd.store.store import Store
 
@@ -53,6 +53,11 @@ class Connection:
         with Store(self._options.state_dir, wait_s=0.2) as store:
             outcome = dispatch.perform(
                 store, request, actor=actor, clock_trusted=trusted, door=door
+            )
+        for ban in outcome.refused_bans:
+            raise Fault(
+                f"{ban.cause}. The order does not hold. A running daemon can hold it all the "
+                "same: start the door, and give the order again"
             )
         return outcome.reply
 

@@ -2,8 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -29,7 +28,7 @@ from irisd.cli.output import (
     yes_option,
 )
 from irisd.cli.site import confirm_at_site
-from irisd.errors import BadInput, Fault
+from irisd.errors import BadInput
 
 _NEXT_CARD = "next"
 _LONGEST_PIN_LINE = 100
@@ -151,8 +150,7 @@ def rename(options: Options, name: str, new_name: str, yes: bool) -> None:
 @click.pass_obj
 def disable(options: Options, name: str, reason: str | None) -> None:
     """Keep someone out until `irisd enable`, whatever a roster says. Their eyes stay enrolled."""
-    with _ban_must_be_saved():
-        member = connect(options).call(people.Disable(name, reason))
+    member = connect(options).call(people.Disable(name, reason))
     emit(options, member, f"Disabled {member.name}.")
     confirm_at_site(options)
 
@@ -209,21 +207,10 @@ def remove(options: Options, name: str, yes: bool) -> None:
     door = connect(options)
     member = door.call(people.FindPerson(name))
     confirm(f"Remove {member.name} and erase their eyes? This cannot be undone.", yes)
-    with _ban_must_be_saved():
-        door.call(people.Remove(member.id))
+    door.call(people.Remove(member.id))
     text = f"Removed {member.name}. The log keeps their past visits; `irisd erase` drops those."
     emit(options, {"name": member.name, "removed": True}, paragraph(text))
     confirm_at_site(options)
-
-
-@contextmanager
-def _ban_must_be_saved() -> Iterator[None]:
-    """A running door goes on admitting from a card that has turned read-only."""
-    try:
-        yield
-    except Fault as fault:
-        advice = "The order may not hold: `irisd lockdown` keeps everyone out meanwhile"
-        raise Fault(f"{fault}. {advice}") from fault
 
 
 def describe_rights(member: Member) -> str:

@@ -45,6 +45,8 @@ def force_safe_levels() -> list[str]:
                     problems.append(str(error))
     except Fault as error:
         problems.append(str(error))
+    if not problems:
+        note.unlink()  # the folder stays, and the wiring may change before the next start
     return problems
 
 

@@ -41,6 +41,9 @@ class DoorPort(Protocol):
 
     def set_lockdown(self, on: bool, actor: str) -> None: ...
 
+    def hold_lockdown(self) -> Callable[[], object]:
+        """Shuts the door at once, with no word to the store, until the result is called."""
+
     def set_fault(self, part: Part, cause: str | None) -> None:
         """Shows a fault in `status`, or clears it."""
 

@@ -1,7 +1,7 @@
 """Writing to a store's database."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +11,7 @@ from msgspec import structs
 from irisd.access.events import Event
 from irisd.access.people import Person
 from irisd.access.schedules import Calendar
+from irisd.errors import Fault
 from irisd.store import log, schema
 from irisd.store.reader import StoreReader
 from irisd.store.records import (
@@ -37,6 +38,14 @@ class StoreWriter(StoreReader):
     def transaction(self, *, routine: bool = False) -> AbstractContextManager[None]:
         """A routine write is one that takes nobody's rights away, and can wait for a full disk."""
         return self.database.faults() if self.database.in_transaction else self._begin(routine)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """A transaction for work that may only need to read, and can do so on a read-only card."""
+        with ExitStack() as stack:
+            with suppress(Fault):  # any write will raise it again
+                stack.enter_context(self.transaction())
+            yield
 
     @contextmanager
     def _begin(self, routine: bool) -> Iterator[None]:

@@ -114,7 +114,7 @@ def test_a_ban_that_cannot_be_saved_says_what_would_hold(door, monkeypatch):
     monkeypatch.setattr(
         sqlite3, "connect", lambda path, **how: connect(path.replace("=rw", "=ro"), **how)
     )
-    assert "irisd lockdown" in door.fails(3, "disable", "Ada")
+    assert "The order does not hold" in door.fails(3, "disable", "Ada")
 
 
 def test_too_little_address_space_is_a_fault_and_not_a_mismatch(door):

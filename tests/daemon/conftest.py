@@ -7,6 +7,7 @@ from irisd.devices import gpio_chip
 from irisd.store.store import Store
 from tests.daemon.fake_lgpio import FakeLgpio
 from tests.daemon.rig import Rig
+from tests.store.disk import Disk
 from tests.store.samples import add_member
 
 
@@ -42,3 +43,8 @@ def lgpio(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "lgpio", fake)
     monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path / "run"))
     return fake
+
+
+@pytest.fixture
+def disk(door, monkeypatch):
+    return Disk(monkeypatch, door.state_dir)

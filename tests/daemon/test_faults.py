@@ -20,7 +20,6 @@ from irisd.daemon.storage import thread
 from irisd.daemon.storage.gallery_sync import REBUILDS_AT_ONCE
 from irisd.daemon.storage.thread import HOUSEKEEPING_SECONDS, RETRY_SECONDS
 from irisd.errors import Fault
-from irisd.store.database import Database
 from irisd.store.reader import StoreReader
 from irisd.store.store import Store
 from tests.store.samples import add_member
@@ -46,29 +45,6 @@ def shows_red(door):
         if "red" in door.leds():
             return True
     return False
-
-
-class Disk:
-    """Makes SQLite fail every write, with the error of a full or a read-only disk."""
-
-    def __init__(self, monkeypatch):
-        self.error_code = None
-        rows = Database.rows
-
-        def failing_rows(database, statement, parameters=()):
-            if self.error_code and statement.split()[0] in ("INSERT", "UPDATE", "DELETE"):
-                error = sqlite3.OperationalError()
-                error.sqlite_errorcode = self.error_code
-                with database.faults():
-                    raise error
-            return rows(database, statement, parameters)
-
-        monkeypatch.setattr(Database, "rows", failing_rows)
-
-
-@pytest.fixture
-def disk(monkeypatch):
-    return Disk(monkeypatch)
 
 
 def test_a_crashed_worker_is_replaced_and_given_the_gallery(door):
@@ -196,7 +172,7 @@ def test_the_daemon_starts_on_a_read_only_disk(door, disk):
 def test_a_lockdown_holds_on_a_full_disk_and_is_saved_once_there_is_room(door, disk):
     door.start()
     disk.error_code = sqlite3.SQLITE_FULL
-    with pytest.raises(Fault, match="the lockdown holds, but would not survive a restart"):
+    with pytest.raises(Fault, match=r"the lockdown holds, but is not saved.*not survive a restart"):
         door.ask(lambda client: client.set_lockdown(True))
     assert not door.visit()
     disk.error_code = None

@@ -15,7 +15,7 @@ from irisd.devices import keypad
 from irisd.devices.keypad import Pulse, decode
 from irisd.errors import BadInput
 from irisd.store.store import Store
-from tests.daemon.commands import call
+from tests.daemon.commands import call, run
 
 LINES = (20, 21)
 WIRED = "[pins]\nrelay_active_high = true\n[keypad]\n"
@@ -178,12 +178,15 @@ def test_lines_added_to_the_file_are_cards_and_keys(door, tmp_path, add_line):
 
 def test_set_takes_the_next_card_and_the_door_passes_it_over(door, tmp_path, add_line):
     door.start(simulated(tmp_path))
-    with ThreadPoolExecutor(1) as pool:
-        command = pool.submit(call, door.state_dir, "set", "Grace", "--card")
-        door.until(lambda: door.daemon.handle.wants_card)
+    with ThreadPoolExecutor(2) as pool:
+        # Once one of two has been turned away, the other is surely waiting.
+        both = {pool.submit(run, door.state_dir, "set", "Grace", "--card") for _ in range(2)}
+        (refused,) = door.until(lambda: [each for each in both if each.done()])
+        assert b"another command is waiting" in refused.result().stderr
+        (command,) = both - {refused}
         add_line("card 77")
         door.until(command.done)
-    assert command.result().exit_code == 0
+    assert command.result().returncode == 0
     assert "denied" not in [event.event for event in door.logged()]
     add_line("card 77")
     assert door.heard(Claim).person == "id-grace"

@@ -26,7 +26,7 @@ from irisd.daemon.storage.admin_process import check_file
 from irisd.daemon.storage.thread import StoreThread
 from irisd.daemon.threads import Inbox, SerialExecutor
 from irisd.devices.keypad import Keypad
-from irisd.errors import BadInput, Fault, IrisdError, Refused
+from irisd.errors import BadInput, Fault, Refused
 from irisd.links.interface import PanelLights
 
 T = TypeVar("T")
@@ -40,6 +40,7 @@ _UNLOCK_REFUSALS: dict[str | None, str] = {
 }
 MANY_EVENTS, PRINTING_SECONDS, STALLED_BACKLOG = 100, 0.5, 4  # see `publish`
 LOCKDOWN_SAVE_SECONDS = 60.0  # behind a large import, or a disk that has stalled
+_OWN_ORDER = "own order"  # of the reasons for holding a lockdown; each of a site's is another
 _PEER_CHECK_SECONDS = 0.2  # how often a wait for a card looks whether its client has gone
 
 
@@ -65,6 +66,7 @@ class DoorHandle:
         self._set_fault, self._on_event = set_fault, on_event
         self.output = SerialExecutor("output")  # a terminal may stop reading
         self._lockdown_orders = 0
+        self._lockdown_holds: set[object] = set()  # what keeps the door shut, ahead of the store
         self._store_turn = threading.Lock()
         self._wanted_card: Future[int] | None = None
         self._card_turn = threading.Lock()
@@ -125,10 +127,6 @@ class DoorHandle:
             raise Fault(
                 "the lockdown holds, but the store is busy and has yet to save it"
             ) from None
-        except IrisdError as error:
-            if not on:
-                raise
-            raise Fault(f"the lockdown holds, but would not survive a restart: {error}") from None
 
     def _order_site_lockdown(self, on: bool, actor: str) -> bytes:
         """This door shuts first, whatever becomes of the order to the others."""
@@ -141,7 +139,7 @@ class DoorHandle:
 
     def _begin_saving_lockdown(self, on: bool, actor: str) -> Future[None]:
         """Runs in the relay's loop, so that orders reach the door and the disk in one order."""
-        hold = partial(self._controller.act, self._door.set_unsaved_lockdown)
+        hold = partial(self._set_lockdown_hold, _OWN_ORDER)
         self._lockdown_orders += 1
         number = self._lockdown_orders
         if on:
@@ -152,6 +150,15 @@ class DoorHandle:
                 hold(False)
 
         return self.store_thread.save_lockdown(on, actor, lambda: wait([self._submit(release)]))
+
+    def _set_lockdown_hold(self, reason: object, on: bool) -> None:
+        """Runs in the relay's loop."""
+        holds = self._lockdown_holds
+        if on:
+            holds.add(reason)
+        else:
+            holds.discard(reason)
+        self._controller.act(self._door.set_unsaved_lockdown, bool(holds))
 
     def _operate(self, peer: Peer) -> None:
         """Operations wait here and not in the store's queue, where a lockdown would be behind."""
@@ -187,11 +194,6 @@ class DoorHandle:
         raise Refused(f"no card was shown within {protocol.CARD_WAIT_SECONDS:g} s")
 
     # For the keypad.
-
-    @property
-    def wants_card(self) -> bool:
-        """Whether a command is waiting for the next card."""
-        return self._wanted_card is not None
 
     def present(self, credential: ShownCard | TypedPin) -> None:
         wanted = self._wanted_card
@@ -265,6 +267,11 @@ class DoorHandle:
 
     def set_lockdown(self, on: bool, actor: str) -> None:
         self._submit(self._begin_saving_lockdown, on, actor)
+
+    def hold_lockdown(self) -> Callable[[], object]:
+        hold = partial(self._submit, self._set_lockdown_hold, object())
+        hold(True)
+        return partial(hold, False)
 
     def show(self, lights: PanelLights | None) -> None:
         self._submit(self._controller.show_panel, lights)

@@ -100,6 +100,8 @@ class Daemon:
                 held.callback(handle.keypad.close)
             self._server = Server(launch.state_dir, config.control, handle.serve)
             held.pop_all()
+        if actor := self.store_thread.unsaved.lockdown_by:
+            handle.set_lockdown(True, actor)
         self._links.start(handle, self.controller.status)
         self._supervisor.tick(self.clock.monotonic())
 

@@ -22,6 +22,7 @@ from msgspec import Struct, structs
 from irisd.access.decision import DoorState
 from irisd.access.roles import Role
 from irisd.admin import dispatch
+from irisd.admin.bans import HeldBans
 from irisd.admin.dispatch import Outcome
 from irisd.daemon.children import reap, spawn
 from irisd.daemon.heap import favour_speed
@@ -47,6 +48,7 @@ class Circumstances(Struct, frozen=True):
     simulated: bool
     in_lockdown: bool
     door: DoorState
+    held_bans: HeldBans
 
 
 class _Job(Struct, frozen=True):

@@ -13,6 +13,8 @@ from msgspec import structs
 
 from irisd.access.decision import AccessList, Owner
 from irisd.access.people import Person
+from irisd.admin.bans import HeldBans
+from irisd.admin.people import is_retired
 from irisd.daemon import messages
 from irisd.store.store import Store
 
@@ -61,8 +63,8 @@ class GallerySync:
 
     # The access list.
 
-    def read_access_list(self, changed: list[str] | None = None) -> None:
-        """Reads the settings again, and either the people named or everyone.
+    def read_access_list(self, bans: HeldBans, changed: list[str] | None = None) -> None:
+        """Reads the settings again, and the people named or else everyone, with the bans.
 
         The relay's loop is reading the last list meanwhile, so that one is never altered.
         """
@@ -73,7 +75,11 @@ class GallerySync:
         else:
             people = filter(None, map(store.person, changed))
             eyes = [eye for id_ in changed for eye in store.enrollments(id_)]
-        fresh = list(map(_for_deciding, people))
+        fresh, banned = [], {}
+        for person in bans.applied_to_all(people):
+            fresh.append(_for_deciding(person))
+            if person.id in bans.by_person:
+                banned[person.id] = person
         calendar = store.calendar()
         calendar.zone_info()  # read from the disk now, and not by the relay's loop
         new = AccessList(
@@ -83,6 +89,10 @@ class GallerySync:
         for person in fresh:
             self._list(new, person)
         for eye in eyes:
+            if eye.person in bans.by_person and (
+                eye.person not in banned or is_retired(eye, banned[eye.person])
+            ):
+                continue
             new.owners[eye.id] = Owner(eye.person, eye.side)
             self._eyes_of[eye.person] = (*self._eyes_of.get(eye.person, ()), eye.id)
             # An unusable eye may have been mended from another door's copy.

@@ -2,13 +2,16 @@
 
 It writes the log, saves what the worker learns, and has operations run one at a time. After each
 it brings the door and the worker up to date, and only then is the operation answered.
+A ban that the store refuses holds all the same, and is saved as soon as it can be.
 """
 
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -17,14 +20,17 @@ from msgspec import structs
 from irisd.access.decision import AccessList, DoorState
 from irisd.access.events import Event, EventKind, Part
 from irisd.access.roles import Role
+from irisd.admin.bans import Ban, HeldBans
 from irisd.admin.base import Context
 from irisd.admin.dispatch import Outcome, outcome_of
+from irisd.admin.merge import take_ban
 from irisd.admin.settings import SetLockdown
 from irisd.daemon import heap, messages
 from irisd.daemon.clock import DoorClock
 from irisd.daemon.storage.admin_process import AdminProcess, Circumstances
 from irisd.daemon.storage.gallery_sync import GallerySync, SendToWorker
 from irisd.daemon.storage.logbook import Logbook
+from irisd.daemon.storage.unsaved import UnsavedOrders
 from irisd.daemon.threads import SerialExecutor
 from irisd.errors import Fault
 from irisd.store.database import Unreadable
@@ -72,6 +78,7 @@ class StoreThread:
     ) -> None:
         self.store = store
         self.executor = SerialExecutor("store")
+        self.unsaved = UnsavedOrders()
         self._admin, self._clock, self._reports = admin, clock, reports
         self._simulated = simulated
         self._logbook = Logbook(store, clock, reports.publish)
@@ -131,7 +138,8 @@ class StoreThread:
                 self._show_disk(f"the disk has not answered for {STALL_MINUTES} minutes")
             return
         self._stalled_at = time.monotonic() + 60 * STALL_MINUTES
-        troubled = self._write_error or self._unsaved_lockdown or not self._sync.access.known
+        is_owed = self._write_error or self._unsaved_lockdown or self.unsaved.bans
+        troubled = is_owed or not self._sync.access.known
         if troubled or now >= self._housekeeping_at:
             self._housekeeping_at = now + HOUSEKEEPING_SECONDS
             self._round = self.executor.submit(self._tend)
@@ -149,6 +157,7 @@ class StoreThread:
     def _tend(self) -> None:
         self._admin.stop_if_idle()
         self._catch_up()
+        self._save_bans()
         self._write_log()
         if self._sync.access.known:
             with self._writing():
@@ -170,7 +179,7 @@ class StoreThread:
                 self._logbook.recall_time()
             if not was_known and self.store.get(OFFICE_HOURS_OFF):
                 self._reports.call_off_office_hours()
-            self._sync.read_access_list(changed)
+            self._sync.read_access_list(self.unsaved.bans, changed)
         except Fault as error:
             self._shut_door(error)
         else:
@@ -206,6 +215,9 @@ class StoreThread:
         with suppress(OSError):
             if not cause and shutil.disk_usage(self.store.state_dir).free < LEAST_FREE_BYTES:
                 cause = f"the disk that holds {self.store.state_dir} is full"
+        if bans := self.unsaved.bans:
+            people = f"{len(bans):,} {'person' if len(bans) == 1 else 'people'}"
+            cause = f"{cause or next(iter(bans)).cause}; bans on {people} hold, but are not saved"
         self._show_disk(cause)
 
     def _show_disk(self, cause: str | None) -> None:
@@ -271,21 +283,39 @@ class StoreThread:
     def _circumstances(self, actor: str, roles: frozenset[Role]) -> Circumstances:
         clock, door = self._clock, self._reports.door_state
         in_lockdown = self._sync.access.lockdown or door.lockdown
+        now = clock.date(), clock.trusted()
         return Circumstances(
-            actor, roles, clock.date(), clock.trusted(), self._simulated, in_lockdown, door
+            actor, roles, *now, self._simulated, in_lockdown, door, self.unsaved.bans
         )
 
+    def _context(self, actor: str) -> Context:
+        circumstances = self._circumstances(actor, frozenset({Role.ADMIN}))
+        return Context(self.store, **structs.asdict(circumstances))
+
     def _operate(self, file: int, actor: str, roles: frozenset[Role]) -> None:
-        self._write_log()  # so that the operation sees, and follows, all that has happened
-        self._follow(self._admin.perform(file, self._circumstances(actor, roles)), announce=True)
+        # First these, so that the operation sees, and follows, all that has happened.
+        self._save_bans()
+        self._write_log()
+        parts = self._admin.perform(file, self._circumstances(actor, roles))
+        for ban in self._follow(parts, announce=True):
+            raise Fault(self._explain(ban))
+
+    def _explain(self, ban: Ban) -> str:
+        in_site = self._sync.access.calendar.door
+        return (
+            f"the order holds at this door, but is not saved ({ban.cause}). "
+            f"{'Nothing is deleted yet. ' if ban.tombstone else ''}"
+            f"It will be saved as soon as the store can be written; until then {self.unsaved.risk}"
+            f"{'. Other doors have not heard: give it at a sound manager too' if in_site else ''}"
+        )
 
     def _run(self, job: Callable[[Context], T], actor: str, announce: bool = False) -> T:
         self._write_log()
-        circumstances = self._circumstances(actor, frozenset({Role.ADMIN}))
-        context = Context(self.store, **structs.asdict(circumstances))
+        context = self._context(actor)
         try:
             result = job(context)
         except Exception as error:
+            self._hold(context.refused_bans)
             # One of its transactions may have been committed before another failed.
             if isinstance(error, Fault) or context.changed_people or context.settings_changed:
                 self._catch_up()
@@ -293,12 +323,15 @@ class StoreThread:
         self._follow([outcome_of(context)], announce)
         return result
 
-    def _follow(self, parts: Iterable[Outcome], announce: bool) -> None:
-        """Catches up with what an operation did, and publishes its events."""
+    def _follow(self, parts: Iterable[Outcome], announce: bool) -> list[Ban]:
+        """Catches up with what an operation did, and publishes its events. Gives the bans held."""
         people: list[str] | None = []
+        held: list[Ban] = []
         changed = False
         try:
             for part in parts:
+                self._hold(part.refused_bans)
+                held += part.refused_bans
                 restored = any(event.event == EventKind.RESTORED for event in part.events)
                 if restored:
                     self._sync.resend_all()
@@ -316,10 +349,48 @@ class StoreThread:
         finally:
             if changed and announce:
                 self._reports.on_store_change(people)
+        return held
+
+    def _hold(self, bans: list[Ban]) -> None:
+        if bans:
+            self.unsaved.set_bans(self.unsaved.bans.adding(bans))
+            self._catch_up(list({ban.person_id for ban in bans}))
+            self._report_disk()
+
+    def _save_bans(self) -> None:
+        """Each in a transaction of its own, since a full disk has room for only a small one."""
+        waiting = deque(self.unsaved.bans)
+        if not (waiting and self._sync.access.known):
+            return
+        with self._writing():
+            try:
+                while waiting:
+                    ban = waiting[0]
+                    context = self._context(ban.actor)
+                    context = replace(context, now=ban.time, clock_trusted=ban.clock_trusted)
+                    take_ban(context, ban)
+                    waiting.popleft()
+                    self._follow([outcome_of(context)], announce=True)
+            finally:
+                self.unsaved.set_bans(HeldBans().adding(waiting))
 
     def _save_lockdown(self, on: bool, actor: str, then: Callable[[], object]) -> None:
         if on:
             self._unsaved_lockdown = partial(self._save_lockdown, on, actor, then)
-        self._run(SetLockdown(on).run, actor, announce=True)
+        try:
+            self._run(SetLockdown(on).run, actor, announce=True)
+        except Fault as fault:
+            if on:
+                self.unsaved.set_lockdown(actor)
+                raise Fault(
+                    f"the lockdown holds, but is not saved ({fault}). It will be saved as soon as "
+                    f"the store can be written; until then {self.unsaved.risk}"
+                ) from None
+            access = self._sync.access
+            if not self._unsaved_lockdown or access.lockdown or not access.known:
+                raise
+            # Only memory holds it, so it can be ended with no write.
+            self._reports.log(EventKind.LOCKDOWN_ENDED, actor=actor, detail="it was never saved")
         self._unsaved_lockdown = None
+        self.unsaved.set_lockdown(None)
         then()

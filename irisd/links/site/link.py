@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 from msgspec import DecodeError, msgpack, structs
 
 from irisd.access.events import Event, EventKind, Part
+from irisd.access.people import new_id
 from irisd.access.status import Status
 from irisd.admin.base import Context
 from irisd.admin.site import NO_SITE, Identity, JoinStage, read_identity
@@ -21,8 +22,11 @@ from irisd.config import MqttConfig
 from irisd.errors import BadInput, Fault, IrisdError, Refused
 from irisd.links.broker import BrokerConnection, BrokerThread, Publication, find_broker
 from irisd.links.interface import DoorPort, is_in_site
+from irisd.links.site.exchange import EVERYONE, LATEST, Packet
+from irisd.links.site.intake import OwnerFinder, find_here
 from irisd.links.site.messages import DoorSummary, LogPage, address
-from irisd.links.site.protocol import EVERYONE, LATEST, OwnerFinder, Packet, SiteProtocol, find_here
+from irisd.links.site.protocol import SiteProtocol
+from irisd.links.site.replica import LOCKDOWNS
 from irisd.links.site.reports import AskDoors, AskEvents, DoorEvents, DoorReport, SiteQuestion
 
 T = TypeVar("T")
@@ -42,7 +46,8 @@ class SiteLink:
     """Idle, and unconnected, until the door is in a site or has an invitation to one.
 
     The protocol lives on the store's thread. The link's own thread hands it one message at a time,
-    so that a command never waits behind a queue of them.
+    so that a command never waits behind a queue of them. Only a lockdown goes round that thread,
+    both ways, since an import may keep it busy for minutes.
     """
 
     def __init__(self, config: MqttConfig, find_owners: OwnerFinder = find_here) -> None:
@@ -50,6 +55,8 @@ class SiteLink:
         self._broker = find_broker(config)
         self.settings: object = self._broker.settings
         self._protocol: SiteProtocol | None = None
+        self._last_protocol: SiteProtocol | None = None  # even if it has failed, for lockdowns
+        self._held_lockdowns: set[str] = set()  # heard of, and waiting for the store's thread
         self._changes: list[list[str] | None] = []  # that the protocol has yet to hear of
         self._status: Status | None = None
         self._topics: tuple[str, str] | None = None  # the site's prefix, and this door's address
@@ -111,11 +118,21 @@ class SiteLink:
         except Exception as error:
             self._fail(context, str(error) if isinstance(error, IrisdError) else repr(error))
             raise
+        finally:
+            if (last := self._last_protocol) and last.intake.must_lock_down:
+                last.intake.must_lock_down = False
+                self._door.set_lockdown(True, ACTOR)  # which holds, whatever the disk does
         return None
 
+    def _check_lockdowns(self, orders: set[str], context: Context) -> None:
+        """If the protocol could not save them, the door begins a lockdown of its own."""
+        self._held_lockdowns.difference_update(orders)
+        with suppress(Fault):
+            if orders <= context.store.records(LOCKDOWNS).keys():
+                return
+        self._door.set_lockdown(True, ACTOR)
+
     def _fail(self, context: Context, cause: str) -> None:
-        if self._protocol and self._protocol.has_unsaved_lockdown:
-            self._door.set_lockdown(True, ACTOR)  # which holds in memory, whatever the disk does
         self._protocol, self._restart_at = None, time.monotonic() + RESTART_SECONDS
         self._failure = cause
         with suppress(Fault):  # a store that cannot be read has a fault of its own
@@ -137,7 +154,8 @@ class SiteLink:
         else:
             protocol = SiteProtocol(context, identity, self._find_owners)
             protocol.connected(context, now)
-        self._protocol, self._failure = protocol, None
+        self._protocol = self._last_protocol = protocol
+        self._failure = None
         prefix = f"irisd/site/{identity.site}/" if identity else ""
         self._topics = (prefix, address(protocol.id)) if protocol else None
         return protocol
@@ -159,17 +177,30 @@ class SiteLink:
             if self._thread.stopping.is_set():
                 raise ConnectionError("stopping")
             if not self._thread.news.wait(RESTART_SECONDS if self._failure else None):
-                self._step(lambda *_: None)
+                wait([self._submit(lambda *_: None)])
             self._thread.news.clear()
         client_id = f"irisd-site-{os.urandom(6).hex()}"
         return BrokerConnection(self._broker, client_id, None, self._receive, self._thread.news.set)
 
     def _receive(self, message: Publication) -> None:
         """On paho's thread."""
-        if message.payload and self._bytes_in - self._bytes_done < INBOX_BYTES:
+        if orders := self._new_lockdowns(message):
+            self._held_lockdowns.update(orders)
+            release = self._door.hold_lockdown()
+            self._submit(partial(_hand_over, message.payload))
+            checked = self._door.run_on_store(partial(self._check_lockdowns, orders), ACTOR)
+            checked.add_done_callback(lambda _: release())
+        elif message.payload and self._bytes_in - self._bytes_done < INBOX_BYTES:
             self._bytes_in += len(message.payload)
             self._inbox.append(message.payload)
             self._thread.news.set()
+
+    def _new_lockdowns(self, message: Publication) -> set[str]:
+        """What is sent to this door alone is an answer, and may be too large to open twice."""
+        protocol = self._last_protocol
+        if protocol is None or message.topic.endswith(address(protocol.id)):
+            return set()
+        return protocol.intake.new_lockdowns(message.payload) - self._held_lockdowns
 
     def _serve(self, connection: BrokerConnection) -> None:
         topics = self._topics
@@ -181,7 +212,6 @@ class SiteLink:
         self._outbox.clear()
         self._is_connected = True
         try:
-            self._step(lambda protocol, context: protocol.connected(context, time.monotonic()))
             self._relay(connection, topics)
         finally:
             self._is_connected = False
@@ -189,6 +219,8 @@ class SiteLink:
             self._show(None)
 
     def _relay(self, connection: BrokerConnection, topics: tuple[str, str]) -> None:
+        """A step that fails is not looked at here: `_run` has kept it as the fault to show."""
+        step = self._submit(lambda protocol, context: protocol.connected(context, time.monotonic()))
         tick_at = 0.0
         while self._topics == topics:
             self._thread.news.clear()
@@ -196,21 +228,19 @@ class SiteLink:
             connection.send(Publication(topics[0] + p.topic, p.payload, p.retain) for p in packets)
             if self._thread.stopping.is_set():
                 return
-            if time.monotonic() >= tick_at:
+            if not step.done():
+                self._thread.news.wait(TICK_SECONDS)
+            elif time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + TICK_SECONDS
-                self._step(lambda protocol, context: protocol.tick(context, time.monotonic()))
                 protocol = self._protocol
                 self._thread.working(protocol.problem if protocol else self._failure)
+                step = self._submit(_tick)
             elif self._inbox:
                 payload = self._inbox.popleft()
                 self._bytes_done += len(payload)
-                self._step(partial(_hand_over, payload))
+                step = self._submit(partial(_hand_over, payload))
             else:
                 self._thread.news.wait(tick_at - time.monotonic())
-
-    def _step(self, step: Callable[[SiteProtocol, Context], None]) -> None:
-        with suppress(Exception):  # `_run` has kept it as the fault to show
-            self._submit(step).result()
 
     # On a thread of the control socket
 
@@ -225,11 +255,25 @@ class SiteLink:
         return msgpack.encode(self._reports(question.confirm))
 
     def lockdown(self, on: bool, actor: str) -> bytes:
+        begun, last = new_id() if on else None, self._last_protocol
+        packets = last.lockdown_packets(begun) if begun and last and self._is_connected else []
+        self._outbox += packets
+        self._thread.news.set()
+
         def order(protocol: SiteProtocol, context: Context) -> bool:
-            protocol.order_lockdown(context, time.monotonic(), on)
+            protocol.order_lockdown(context, time.monotonic(), begun)
             return True
 
-        self._call(order, actor)
+        try:
+            self._call(order, actor)
+        except Fault as fault:
+            if not on:
+                raise
+            others = "was sent to the other doors" if packets else "has reached no other door"
+            raise Fault(
+                f"the lockdown holds here and {others}, but is neither saved nor confirmed "
+                f"({fault}): `irisd site status` shows where it holds"
+            ) from None
         return msgpack.encode(self._reports(confirm=True))
 
     def _call(self, step: Callable[[SiteProtocol, Context], T], actor: str = ACTOR) -> T:
@@ -250,7 +294,7 @@ class SiteLink:
 
     def _reports(self, confirm: bool) -> list[DoorReport]:
         protocol, keys = self._call(
-            lambda protocol, _: (_as_member(protocol), protocol.recent_keys())
+            lambda protocol, _: (_as_member(protocol), protocol.news.recent_keys())
         )
         doors = protocol.identity.members.live
         reports: dict[str, DoorReport] = {}
@@ -294,6 +338,10 @@ class SiteLink:
 
 def _is_same_door(running: Identity, stored: Identity) -> bool:
     return (running.keys, running.stage) == (stored.keys, stored.stage)
+
+
+def _tick(protocol: SiteProtocol, context: Context) -> None:
+    protocol.tick(context, time.monotonic())
 
 
 def _hand_over(payload: bytes, protocol: SiteProtocol, context: Context) -> None:

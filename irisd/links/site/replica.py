@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from msgspec import Struct, msgpack, structs
 
-from irisd.access.edits import FIELDS, edited, merged, retiring
+from irisd.access.edits import FIELDS, check_history, edited, merged, retiring
 from irisd.access.events import EventKind
-from irisd.access.people import Hold, Person, new_id
+from irisd.access.people import Hold, Person
 from irisd.access.rights import has_door, widened
 from irisd.access.schedules import Calendar, merged_calendar
 from irisd.access.versions import Author, Edits, Register, joined, overwritten
@@ -58,7 +58,7 @@ class LockdownRecord(Struct, frozen=True, tag=True):
 
 
 SiteRecord = PersonRecord | RemovalRecord | CalendarRecord | LockdownRecord
-decode_record = msgpack.Decoder(SiteRecord).decode
+_decode_record = msgpack.Decoder(SiteRecord).decode
 
 
 class Note(Struct, frozen=True, omit_defaults=True):
@@ -92,6 +92,16 @@ def key_of(record: SiteRecord) -> str:
         case LockdownRecord():
             return _LOCKDOWN + record.id
     return CALENDAR_KEY
+
+
+def read_record(signed: Signed) -> SiteRecord:
+    record: SiteRecord = _decode_record(signed.content)
+    return record
+
+
+def begins_lockdown(record: SiteRecord) -> bool:
+    """The one record that any door may sign for itself."""
+    return isinstance(record, LockdownRecord) and not record.ended
 
 
 def eye_checksum(whole: WholeEye) -> bytes:
@@ -199,6 +209,9 @@ class Replica:
         fits = note.digest == digest_of(content)
         return Signed(content, note.signer, note.signature) if fits else Signed(content)
 
+    def all_signed(self, context: Context, keys: Iterable[str]) -> list[Signed]:
+        return [signed for key in keys if (signed := self.signed(context, key))]
+
     def holds(self, context: Context, key: str, digest: bytes) -> bool:
         """Whether the door has that record, or has removed the person that it is about."""
         if self.index.get(key) == digest:
@@ -217,6 +230,15 @@ class Replica:
         if store.get(LOCKED_BY_SITE) and not store.lockdown():
             store.set(LOCKED_BY_SITE, False)
         return changed
+
+    def reread(self, context: Context, keys: list[str]) -> None:
+        """After the store has rolled back a change to these records."""
+        for key in keys:
+            if key.startswith(_LOCKDOWN):
+                record = self.record(context, key)
+                self.index.set(key, digest_of(canonical(record)) if record else None)
+        people = {key.removeprefix(_PERSON) for key in keys if key.startswith(_PERSON)}
+        self.refresh(context, people)
 
     def _index(self, record: SiteRecord) -> bool:
         return self.index.set(key_of(record), digest_of(canonical(record)))
@@ -237,7 +259,7 @@ class Replica:
     def _refresh_people(self, context: Context) -> None:
         after = ""
         while page := context.store.people_after(after, _PAGE_PEOPLE):
-            with context.store.transaction():
+            with context.store.batch():
                 for person in page:
                     self._refresh_person(context, person)
             after = page[-1].id
@@ -342,15 +364,16 @@ class Replica:
             SetLockdown(False).run(context)
             store.set(LOCKED_BY_SITE, False)
 
-    def order_lockdown(self, context: Context, on: bool) -> list[str]:
-        """Begins a site lockdown, or ends all that this door knows of. Returns their keys."""
+    def order_lockdown(self, context: Context, begun: str | None) -> list[str]:
+        """Begins the lockdown of this id, or ends all that this door knows of. Gives their keys."""
         store = context.store
         standing = [order for order, ended in store.records(LOCKDOWNS).items() if not ended]
         orders = (
-            [LockdownRecord(new_id())] if on else [LockdownRecord(id_, True) for id_ in standing]
+            [LockdownRecord(begun)] if begun else [LockdownRecord(id_, True) for id_ in standing]
         )
         with store.transaction():
-            store.set(LOCKED_BY_SITE, on)  # the daemon ends this door's own, once the order is out
+            # The daemon ends this door's own, once the order is out.
+            store.set(LOCKED_BY_SITE, bool(begun))
             for order in orders:
                 self._merge_lockdown(context, order)
         return list(map(key_of, orders))
@@ -361,24 +384,42 @@ class Replica:
         That door may have been stolen. So it can take rights away, which a manager can undo, but
         can neither give them nor delete anyone.
         """
-        if not isinstance(record, PersonRecord | RemovalRecord):
-            return False
-        ours = context.store.person(key_of(record).removeprefix(_PERSON))
+        ours = _person_of(context, record)
         if ours is None:
             return False
-        if isinstance(record, PersonRecord):
-            after = narrowed(ours, record.person, self._calendar, context.author)
-        elif ours.hold:
-            return False
-        else:
-            hold = Hold(f"removed at {door}; remove them at a manager too")
-            after = edited(ours, context.author, hold=hold)
-        save_change(context, ours, after, f"at {door}")
+        save_change(context, ours, self._weighed(context, ours, record, door), f"at {door}")
         return self._refresh_id(context, ours.id)
+
+    def _weighed(self, context: Context, ours: Person, record: SiteRecord, door: str) -> Person:
+        if isinstance(record, PersonRecord):
+            return narrowed(ours, record.person, self._calendar, context.author)
+        hold = Hold(f"removed at {door}; remove them at a manager too")
+        return ours if ours.hold else edited(ours, context.author, hold=hold)
+
+    def ban_in(
+        self, context: Context, record: SiteRecord, unsigned_at: str | None
+    ) -> Person | Tombstone | None:
+        """What the door should hold of a record that it cannot save, if that takes rights away.
+
+        `unsigned_at` names the door that offered it, unless a manager has signed it.
+        """
+        stored = _person_of(context, record)
+        ours = stored and context.held_bans.applied_to(stored)
+        if ours is None:
+            return None
+        if unsigned_at:
+            after = self._weighed(context, ours, record, unsigned_at)
+        elif isinstance(record, PersonRecord):
+            check_history(record.person)
+            after = merged(ours, record.person)
+        else:
+            return record.tombstone if isinstance(record, RemovalRecord) else None
+        withdraws = after.withdrew_consent and not ours.withdrew_consent
+        return after if withdraws or widened(after, ours, context.store.calendar()) else None
 
     def replace(self, context: Context, key: str, signed: Signed | None, where: str) -> None:
         """Puts a manager's record in place of this door's own, which that manager has weighed."""
-        store, record = context.store, decode_record(signed.content) if signed else None
+        store, record = context.store, read_record(signed) if signed else None
         ours = store.person(key.removeprefix(_PERSON))
         if signed is None:
             if ours:
@@ -478,6 +519,12 @@ def _keeping_restrictions(site: Person, both: Person, calendar: Calendar) -> Per
         values = FIELDS[name].attributes(FIELDS[name].read(both))
         site = structs.replace(site, history=site.history | {name: both.history[name]}, **values)
     return retiring(site, both.retired_eyes)
+
+
+def _person_of(context: Context, record: SiteRecord) -> Person | None:
+    """Whom it is about, if they are listed here."""
+    key = key_of(record)
+    return context.store.person(key.removeprefix(_PERSON)) if key.startswith(_PERSON) else None
 
 
 def _person_record(person: Person, listed: Iterable[ListedEye]) -> PersonRecord:

@@ -5,8 +5,10 @@ from collections import deque
 from datetime import timedelta
 
 from irisd.access.edits import Rights
+from irisd.access.people import new_id
 from irisd.access.rights import refusal
 from irisd.admin import backup, dispatch, transfer
+from irisd.admin.bans import HeldBans
 from irisd.admin.base import Context
 from irisd.admin.enrollment import Enroll, LookUpCandidate
 from irisd.admin.people import AddPerson
@@ -90,6 +92,7 @@ class SimulatedDoor:
         self.protocol = None
         self.running = self.online = True
         self.clock_error = timedelta()
+        self.held_bans = HeldBans()
 
     @property
     def now(self):
@@ -97,7 +100,7 @@ class SimulatedDoor:
 
     def context(self):
         self.store.database.rows("PRAGMA synchronous = OFF")
-        return Context(self.store, "site", self.now, clock_trusted=True)
+        return Context(self.store, "site", self.now, clock_trusted=True, held_bans=self.held_bans)
 
     def call(self, operation):
         self.context()
@@ -120,11 +123,14 @@ class SimulatedDoor:
 
     def step(self, method, *arguments):
         if self.protocol:
-            getattr(self.protocol, method)(self.context(), self.network.seconds, *arguments)
+            context = self.context()
+            getattr(self.protocol, method)(context, self.network.seconds, *arguments)
+            self.held_bans = self.held_bans.adding(context.refused_bans)
             self.flush()
 
     def flush(self):
-        packets, self.protocol.outgoing = self.protocol.outgoing, []
+        packets = self.protocol.outgoing.copy()
+        self.protocol.outgoing.clear()
         for packet in packets if self.online else []:
             self.network.publish(self, packet)
 
@@ -168,7 +174,7 @@ class SimulatedDoor:
     def lock_down_site(self, on):
         if on:
             self.call(SetLockdown(True))
-        self.step("order_lockdown", on)
+        self.step("order_lockdown", new_id() if on else None)
         if not on:
             self.call(SetLockdown(False))
 

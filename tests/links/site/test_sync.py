@@ -1,6 +1,7 @@
 """What reaches which door, and what a door that is no manager can do."""
 
 import shutil
+import sqlite3
 from datetime import date
 from types import SimpleNamespace
 
@@ -11,8 +12,10 @@ from irisd.admin.enrollment import Unenroll
 from irisd.admin.people import AddPerson, Disable, Enable, Remove, SetPin, SetRights
 from irisd.admin.privacy import ErasePerson
 from irisd.admin.settings import SetGroup, SetHolidays, SetLockdown, SetSchedule, SetZone
+from irisd.admin.site import EvictDoor, GetSitePlace
 from irisd.errors import Refused
 from irisd.store.log import LogQuery
+from tests.store.disk import Disk
 
 BOTH = {"Ada", "Bob"}
 
@@ -280,3 +283,41 @@ def test_a_full_disk_stops_newcomers_but_not_a_ban(network, doors, monkeypatch):
         assert back.admitted() == {"Bob"}
     network.wait(40, step=5)
     assert back.admitted() == {"Bob", "Cy"}
+
+
+@pytest.mark.parametrize("fails_at", ["BEGIN", ("INSERT", "DELETE"), "COMMIT"])
+def test_a_read_only_door_goes_on_listening_and_catches_up_later(
+    network, doors, monkeypatch, fails_at
+):
+    front, back, _ = doors
+    disk = Disk(monkeypatch, back.store.state_dir)
+    disk.error_code, disk.fails_at = sqlite3.SQLITE_READONLY, fails_at
+    back.store.database.close()
+    back.disconnect()
+    network.join("annex", front)
+    front.call(EvictDoor("vault"))
+    front.add("Cy", "staff")
+    front.call(Disable("Ada"))
+    front.call(SetSchedule("days", ["mon-fri 09:00-17:00"]))
+    back.start()
+    back.connect()
+    network.wait(12)
+    assert [(ban.person.name, ban.where) for ban in back.held_bans] == [("Ada", "at front")]
+    assert not back.in_step_with(front)
+
+    disk.error_code = None
+    network.wait(70, step=5)
+    assert (back.admitted(), back.in_step_with(front)) == ({"Bob", "Cy"}, True)
+    assert back.call(GetSitePlace()).others == ["annex", "front"]
+
+
+def test_a_read_only_manager_holds_another_door_s_ban_but_not_its_removal(
+    network, doors, monkeypatch
+):
+    front, back, _ = doors
+    Disk(monkeypatch, front.store.state_dir).error_code = sqlite3.SQLITE_READONLY
+    front.store.database.close()
+    back.call(Remove("Ada"))
+    network.wait(70, step=5)
+    (ban,) = front.held_bans
+    assert (ban.tombstone, ban.person.name, ban.person.active) == (None, "Ada", False)
