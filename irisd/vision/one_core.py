@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from threading import Lock
 
 import numpy  # noqa: F401  (loads the library that is to be limited)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 # Each library is set directly: the controller's own `limit` takes as long as finding the lids.
 _LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers
 _lock = Lock()
-_earlier_threads: list[int] = []
+_limited: list[tuple[LibController, int]] = []  # and the threads that each had
 _callers = 0
 
 
@@ -25,15 +25,16 @@ def one_core() -> Iterator[None]:
     global _callers
     with _lock:
         if not _callers:
-            _earlier_threads[:] = [library.get_num_threads() for library in _LIBRARIES]
             for library in _LIBRARIES:
-                library.set_num_threads(1)
+                if (threads := library.get_num_threads()) != 1:
+                    _limited.append((library, threads))
+                    library.set_num_threads(1)
         _callers += 1
     try:
         yield
     finally:
         with _lock:
             _callers -= 1
-            if not _callers:
-                for library, threads in zip(_LIBRARIES, _earlier_threads, strict=True):
-                    library.set_num_threads(threads)
+            while _limited and not _callers:
+                library, threads = _limited.pop()
+                library.set_num_threads(threads)

@@ -25,8 +25,9 @@ _LEAST_REACH = 160  # pixels, so that the eye stays in its window over the next 
 _MOST_TRACED = 5  # in one round; the winner is nearly always among the first three
 _HOPELESS = 0.5  # a candidate's score under which it is traced only if there is no other
 SURE = 0.78  # edge support that ends the search; few wrong candidates reach it
-# An eye with narrow lids seldom gets that far. Less will do if nothing at all suggests a mistake.
-_FAIR_SUPPORT, _FAIR_CANDIDATE, _NO_PENALTY = 0.6, 0.75, 0.02
+# An eye with narrow lids seldom gets that far. Less will do for a good candidate if nothing suggests
+# a mistake, but its penalties then count this many times more.
+_FAIR_SUPPORT, _FAIR_CANDIDATE, _FAIR_CAUTION = 0.6, 0.75, 1.5
 
 # The weights of the edge support, in which the limbus's own support counts 1. They are rounded
 # from a logistic regression of right against wrong candidates, on real eyes and altered copies.
@@ -115,11 +116,11 @@ def trace(pyramid: Pyramid, candidate: EyeCandidate) -> SegmentedEye:
         limbus = fit_iris(half, tone, rim.boundary, rough.iris, lids)
         penalties = _penalties(grey, tone, rim, limbus)
         support = _edge_support(rough, rim, limbus, lids) - penalties
-        is_fair = rough.score >= _FAIR_CANDIDATE and penalties < _NO_PENALTY
-        found = Segmentation(rim.boundary, limbus.boundary, *lids, support, tone)
-        traced.append(
-            SegmentedEye(window, grey, found, support >= (_FAIR_SUPPORT if is_fair else SURE))
+        is_fair = (
+            rough.score >= _FAIR_CANDIDATE and support - _FAIR_CAUTION * penalties >= _FAIR_SUPPORT
         )
+        found = Segmentation(rim.boundary, limbus.boundary, *lids, support, tone)
+        traced.append(SegmentedEye(window, grey, found, is_fair or support >= SURE))
     return max(traced, key=lambda eye: eye.segmentation.edge_support)
 
 
