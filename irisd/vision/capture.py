@@ -78,7 +78,9 @@ def follow_eye(small: Grey, crop: Crop, last: Located) -> FoundEye | None:
         return None
     # Most often it has only moved a little, and can be traced again without any search.
     eye = trace(pyramid, track(pyramid, last.grey, last.window, before))
-    if eye.segmentation.edge_support < min(before.score - _WEAKENING, SURE):
+    if eye.segmentation.edge_support < min(
+        last.capture.segmentation.edge_support - _WEAKENING, SURE
+    ):
         candidate = search_near(pyramid, before)
         return _if_an_eye(trace(pyramid, candidate)) if candidate else None
     return _if_an_eye(eye)
@@ -98,5 +100,5 @@ def _if_an_eye(eye: SegmentedEye | None) -> FoundEye | None:
 
 def _as_candidate(eye: Located) -> EyeCandidate:
     found = eye.capture.segmentation
-    rough = EyeCandidate(Circle(*found.pupil[:3]), Circle(*found.iris[:3]), found.edge_support)
+    rough = EyeCandidate(Circle(*found.pupil[:3]), Circle(*found.iris[:3]), found.candidate_score)
     return rough.moved(eye.window.left, eye.window.top)

@@ -25,8 +25,8 @@ _LEAST_REACH = 160  # pixels, so that the eye stays in its window over the next 
 _MOST_TRACED = 5  # in one round; the winner is nearly always among the first three
 _HOPELESS = 0.5  # a candidate's score under which it is traced only if there is no other
 SURE = 0.78  # edge support that ends the search; few wrong candidates reach it
-# An eye with narrow lids seldom gets that far. Less will do for a good candidate if nothing suggests
-# a mistake, but its penalties then count this many times more.
+# An eye with narrow lids seldom gets that far. Less will do for a good candidate if little
+# suggests a mistake: its penalties are then taken off again, times the caution.
 _FAIR_SUPPORT, _FAIR_CANDIDATE, _FAIR_CAUTION = 0.6, 0.75, 1.5
 
 # The weights of the edge support, in which the limbus's own support counts 1. They are rounded
@@ -119,7 +119,7 @@ def trace(pyramid: Pyramid, candidate: EyeCandidate) -> SegmentedEye:
         is_fair = (
             rough.score >= _FAIR_CANDIDATE and support - _FAIR_CAUTION * penalties >= _FAIR_SUPPORT
         )
-        found = Segmentation(rim.boundary, limbus.boundary, *lids, support, tone)
+        found = Segmentation(rim.boundary, limbus.boundary, *lids, support, tone, rough.score)
         traced.append(SegmentedEye(window, grey, found, is_fair or support >= SURE))
     return max(traced, key=lambda eye: eye.segmentation.edge_support)
 

@@ -98,6 +98,7 @@ class Segmentation:
     lower_lid: Lid | None = None
     edge_support: float = 1.0  # how well the picture bears out both boundaries: about 1 if clearly
     tone: Tone = UNTOUCHED
+    candidate_score: float = 1.0  # of the rough eye that was traced; it is part of the support
 
     def moved(self, right: float, down: float) -> "Segmentation":
         """The same eye in a picture that has been shifted."""
@@ -106,7 +107,9 @@ class Segmentation:
             lid and Lid(lid.x + right, lid.y + down, *lid[2:])
             for lid in (self.upper_lid, self.lower_lid)
         )
-        return Segmentation(pupil, iris, upper, lower, self.edge_support, self.tone)
+        return Segmentation(
+            pupil, iris, upper, lower, self.edge_support, self.tone, self.candidate_score
+        )
 
 
 @dataclass(frozen=True)
