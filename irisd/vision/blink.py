@@ -37,12 +37,11 @@ _SWAY_PIXELS = 4  # by which the head may move between pictures, or leave a stra
 
 # Likenesses to the open eye, where 1 is the same.
 _OPEN_LIKENESS, _OPEN_EDGE_LIKENESS = 0.8, 0.7  # of the whole eye, and of its upright edges
-_HIDDEN_LIKENESS = 0.67  # of the limbus: 0.9 or more while it shows, and under 0.4 behind a lid
-_MOST_TOP_LEAD = 0.6  # of its top over its bottom; a finger from the side gives nearly 1
+_HIDDEN_LIKENESS = 0.7  # of the limbus: over 0.9 while it shows, and mostly under 0.4 if hidden
+_MOST_TOP_LEAD = 0.35  # of its top over its bottom; a cover from below gives nearly 1
 _NEARLY_SHUT = 0.05  # above the least likeness of the whole eye
-_LEAST_BOTTOM_LEAD = 0.08  # of the eye's bottom over its top, with the lid part way down
+_LEAST_BOTTOM_LEAD = 0.12  # of the eye's bottom over its top, with the lid part way down
 _KEPT_LIKENESS = 0.7  # of a part of the face
-_MOST_MOVED_LIKENESS = 0.85  # lashes turn as a lid falls, so a real one gives up to 0.8
 
 # Brightness is compared as a logarithm, so 0.1 is about a tenth, whatever the exposure.
 _CHANGE = 0.08  # more than noise and shifting light make, and less than an edge
@@ -52,12 +51,12 @@ _FAINT = 0.015  # contrast under this may be noise
 _NOISE = 0.002  # the slope of brightness, for each pixel, on blank skin
 _MOST_ERASED = 5.0  # times less detail; a lid that smooths a crease gives up to 4.6
 _LEAST_BAND_CONTRAST = 0.025  # of a line across the face, against the skin above or below it
-_LEAST_BALANCE = 0.3  # a real lid gives 0.4 or more, and a slanting finger about 0.1
+_LEAST_BALANCE = 0.22  # a real lid gives 0.3 or more, and a slanting finger about 0.1
 _SKIN_TOLERANCE = 0.45  # between the lid and the skin round the eye
 _LEAST_LIFT = 0.1  # by which even dark lashes brighten the pupil's place; a shadow darkens it
 _LEAST_LASH_LINE = 0.06  # fair lashes, blurred by their own speed, give little more
 _MOST_UPRIGHT_EDGE = 0.045  # real lids give up to 0.03
-_LEAST_LID_SHADING = 0.06  # real lids give 0.16 or more
+_LEAST_LID_SHADING = 0.05  # real lids give 0.1 or more
 
 _Box = tuple[slice, slice]  # rows and columns of a view
 
@@ -81,15 +80,13 @@ _EYE = _box(-1.3, 1.3, -0.9, 0.9)
 # The pupil is left out of these, because it may belong to an eye behind a hole in a print.
 _UPPER_LIMBUS = _both_sides(0.4, 1.3, -0.5, 0)
 _LOWER_LIMBUS = _both_sides(0.75, 1.4, 0.1, 0.55)
-_BANDS_ABOVE = [_box(-1.2, 1.2, top, top + 0.8) for top in (-3.9, -3.2, -2.5, -2.1)]
+_BANDS_ABOVE = [_both_sides(0, 1.2, top, top + 0.8) for top in (-3.9, -3.2, -2.5, -2.1)]
 # Beyond the reach of the lids, their lashes and the fold above them.
 _FACE = (np.abs(_X) > 3.0) | (_Y < -2.4) | (_Y > 1.8)
+# Views are lined up by the top of the cheek as well, since the rest of a face may be blank.
+_STEADY = _FACE | (_Y > 1.2)
 # The corners of the eye change in a blink, but a shut eye has as much detail there as an open one.
 _FACE_AND_CORNERS = (np.abs(_X) > 2.1) | (_Y < -2.9) | (_Y > 2.2)
-# Each with how far it may move in a blink and still look the same. The top may not show at all.
-_EYE_SIDES = [(_box(-1.3, 1.3, -1.2, 0), 0.0)] + [
-    (side, 0.7) for side in _both_sides(0.4, 1.8, -1.2, 1.2)
-]
 
 
 class LidClosure(NamedTuple):
@@ -192,22 +189,23 @@ def _blink(
     ajar = showing - showing.min()
     closed_at = views[int((ajar < _NEARLY_SHUT).argmax())].time
     upper, lower = (
-        np.array([[_likeness(open_eye, view, side) for side in sides] for view in views])
+        np.mean([[_likeness(open_eye, view, side) for view in views] for side in sides], axis=0)
         for sides in (_UPPER_LIMBUS, _LOWER_LIMBUS)
     )
     is_blink = (
         closed_at - start <= _CLOSING_SECONDS
         and (ajar[-1] >= _NEARLY_SHUT or end - views[-1].time >= _OPENING_SECONDS)
-        and upper.mean(axis=1).min() < _HIDDEN_LIKENESS
-        # Neither side loses its bottom while a top still shows.
-        and (upper.max(axis=1) - lower.min(axis=1)).max() <= _MOST_TOP_LEAD
+        and upper.min() < _HIDDEN_LIKENESS
+        and (upper - lower).max() <= _MOST_TOP_LEAD
         and all(_balance(open_eye, view) >= _LEAST_BALANCE for view in views)
         and _looks_like_lid(open_eye, views, shut)
         and _face_stayed(earlier, open_eye)
         and all(_face_stayed(open_eye, view) for view in views)
-        and (_clear_above(open_eye, [earlier, *views]) or _is_lid_in_close_up(open_eye, views))
+        and (
+            _clear_above(open_eye, [earlier, *views]) or _is_lid_in_close_up(open_eye, views, shut)
+        )
     )
-    covered_iris = bool(lower.mean(axis=1).min() < _HIDDEN_LIKENESS)
+    covered_iris = bool(lower.min() < _HIDDEN_LIKENESS)
     return LidClosure(start, end, covered_iris) if is_blink else None
 
 
@@ -247,7 +245,7 @@ def _best_match(picture: Floats, part: Floats) -> tuple[float, tuple[int, int]]:
 def _lined_up(view: _FaceView, open_eye: _FaceView, right: float, down: float) -> _FaceView:
     """With its face on the open eye's, near where the head is expected, and as bright overall."""
     reach = _SWAY_PIXELS
-    face = (open_eye.detail * (_FACE & open_eye.inside))[reach:-reach, reach:-reach]
+    face = (open_eye.detail * (_STEADY & open_eye.inside))[reach:-reach, reach:-reach]
     agreement = cv2.matchTemplate(_shifted(view.detail, right, down), face, cv2.TM_CCORR)
     # A face with nothing to hold on to stays where it was expected.
     steps = np.arange(-reach, reach + 1, dtype=np.float32) ** 2
@@ -255,8 +253,7 @@ def _lined_up(view: _FaceView, open_eye: _FaceView, right: float, down: float) -
     right, down = round(right) + x - reach, round(down) + y - reach
     level = _shifted(view.level, right, down)
     inside = _shifted(view.inside.view(np.uint8), right, down, cv2.BORDER_CONSTANT).view(bool)
-    # A close-up shows no face, and there the bottom of the eye changes least.
-    changes = (level - open_eye.level)[open_eye.inside & (_FACE | (_Y > 0.7))][::5]
+    changes = (level - open_eye.level)[open_eye.inside & _STEADY][::5]
     drift = np.median(changes) if changes.size else 0
     return replace(view, level=level - drift, inside=inside)
 
@@ -340,31 +337,34 @@ def _clear_above(open_eye: _FaceView, views: list[_FaceView]) -> bool:
 
     A finger that is held there already runs up and down instead.
     """
-    return any(
-        all(view.inside[band].all() for view in (open_eye, *views))
-        and np.ptp(np.median(open_eye.level[band], axis=1)) >= _LEAST_BAND_CONTRAST
-        and all(
-            _best_match(view.detail[_widened(band, 2)], open_eye.detail[band])[0] >= _KEPT_LIKENESS
-            for view in views
+
+    def stayed(box: _Box) -> bool:
+        before = open_eye.detail[box]
+        return (
+            all(view.inside[box].all() for view in (open_eye, *views))
+            and np.ptp(np.median(open_eye.level[box], axis=1)) >= _LEAST_BAND_CONTRAST
+            and all(
+                _best_match(view.detail[_widened(box, 2)], before)[0] >= _KEPT_LIKENESS
+                for view in views
+            )
         )
-        for band in _BANDS_ABOVE
-    )
+
+    return any(stayed(left) and stayed(right) for left, right in _BANDS_ABOVE)
 
 
-def _is_lid_in_close_up(open_eye: _FaceView, views: list[_FaceView]) -> bool:
+def _is_lid_in_close_up(open_eye: _FaceView, views: list[_FaceView], shut: _FaceView) -> bool:
     """With no face in view, a card or a finger could come down, or the print slide or tip."""
+    # A lid leaves the bottom of the eye for last, and a print that slides or tips does not.
     top, bottom = _box(-1.3, 1.3, -0.9, 0), _box(-1.3, 1.3, 0.3, 1.1)
-    by_width = sorted(views, key=lambda view: _likeness(open_eye, view, _EYE))
-    shut, widest = by_width[0], by_width[-1]
-    lead = _likeness(open_eye, widest, bottom) - _likeness(open_eye, widest, top)
+    leads = [_likeness(open_eye, view, top) - _likeness(open_eye, view, bottom) for view in views]
     # A lid is rounded, and a card is not.
-    shading = np.median(np.ptp(shut.level[_box(-1.3, 1.3, -1, -0.2)], axis=1))
+    shading = np.median(np.ptp(shut.level[_box(-0.9, 0.9, -1, -0.2)], axis=1))
     return bool(
         open_eye.close_up
-        and lead >= _LEAST_BOTTOM_LEAD
+        and min(leads) <= -_LEAST_BOTTOM_LEAD
+        and max(leads) <= _MOST_TOP_LEAD
         and shading >= _LEAST_LID_SHADING
         and _upright_edge(open_eye, shut) <= _MOST_UPRIGHT_EDGE
-        and not any(_only_moved(open_eye, view) for view in views)
     )
 
 
@@ -377,13 +377,3 @@ def _upright_edge(open_eye: _FaceView, shut: _FaceView) -> float:
     profile, earlier = (np.median(each.level[box][rows], axis=0)[None] for each in (shut, open_eye))
     sharp, before = (np.abs(each - cv2.blur(each, (9, 1))) for each in (profile, earlier))
     return float((sharp - cv2.dilate(before, np.ones((1, 5), np.uint8))).max())
-
-
-def _only_moved(open_eye: _FaceView, view: _FaceView) -> bool:
-    """Whether some side of the eye shows elsewhere in the view, as it would in a print."""
-    for (rows, columns), leeway in _EYE_SIDES:
-        best, place = _best_match(view.detail, open_eye.detail[rows, columns])
-        moved = math.dist(place, (columns.start, rows.start)) / _RADIUS
-        if best > _MOST_MOVED_LIKENESS and moved >= leeway:
-            return True
-    return False

@@ -149,10 +149,13 @@ def quarter(grey, iris):
 
 
 @pytest.mark.parametrize(
-    ("video", "whole", "partial_ones"),
-    [("pupil-reflex.mp4", [3.2, 7.6], [2.9]), ("gaze.mp4", [43.3], [37.4, 41.7])],
+    ("video", "whole"),
+    [
+        ("pupil-reflex.mp4", {2.9: False, 3.2: True, 7.6: True}),
+        ("gaze.mp4", {37.4: False, 41.7: False, 43.3: True}),
+    ],
 )
-def test_the_real_blinks_are_found_and_nothing_else(real_eyes, video, whole, partial_ones):
+def test_the_real_blinks_are_found_and_nothing_else(real_eyes, video, whole):
     """The times are model-labelled: when the lid is lowest, if it nears the pupil's middle."""
     detector, started, found = None, -1, []
     for time, grey in read_video(real_eyes / "video" / video):
@@ -164,9 +167,9 @@ def test_the_real_blinks_are_found_and_nothing_else(real_eyes, video, whole, par
                 detector = detector or BlinkDetector(time, *quarter(grey, iris))
                 detector.renew(time, *quarter(grey, iris))
                 started = time
-    for time, blink in zip(sorted(whole + partial_ones), found, strict=True):
+    for time, blink in zip(whole, found, strict=True):
         assert blink.start < time < blink.end
-        assert blink.covered_iris == (time in whole)
+        assert blink.covered_iris == whole[time]
 
 
 @pytest.mark.parametrize("rate", [10, 30])
