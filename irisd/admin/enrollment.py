@@ -23,6 +23,7 @@ from irisd.admin.people import Member, retirement_marks, save_change, with_eyes
 from irisd.admin.roster import ROSTER
 from irisd.admin.transfer import Caller
 from irisd.errors import BadInput, Refused
+from irisd.matching.packed import BadRecord
 from irisd.store.records import Eye, WholeEye
 
 _SLIP_LIKENESS = 0.85  # difflib's ratio: one or two wrong letters in a full name
@@ -113,19 +114,22 @@ class FindTwin(Operation[TwinSearch]):
     encoder: str
 
     def run(self, context: Context) -> TwinSearch:
-        from irisd.admin.gallery import search_for_duplicate
-        from irisd.matching.record import BadRecord
         from irisd.recognition.enrollment import rebuild
 
         try:
             template = rebuild(self.textures, self.encoder)
         except (BadRecord, ValueError) as error:
             raise BadInput(f"malformed request: {error}") from error
-        match, serial = search_for_duplicate(context, self.encoder, template)
-        eye = context.store.eye(match.eye) if match else None
+        return _search_for_twin(context, template, self.encoder)
+
+
+class DescribeTwin(Operation[Twin | None]):
+    eye: str
+
+    def run(self, context: Context) -> Twin | None:
+        eye = context.store.eye(self.eye)
         owner = context.store.person(eye.person) if eye else None
-        twin = Twin(eye.id, eye.side, owner.id, owner.name) if eye and owner else None
-        return TwinSearch(twin, serial)
+        return Twin(eye.id, eye.side, owner.id, owner.name) if eye and owner else None
 
 
 class Enroll(Operation[bool]):
@@ -269,7 +273,10 @@ def save_enrollment(
     """Saves a template and its textures, unless the eye is someone else's. Gives the side."""
     template, textures = enrollment
     while True:  # again only if someone else enrols meanwhile
-        search = door.call(FindTwin(textures, encoder))
+        try:  # here if this account may, since the door would first have to load the matcher
+            search = _search_for_twin(door, template, encoder)
+        except Refused:
+            search = door.call(FindTwin(textures, encoder))
         twin = search.twin
         if twin and twin.person != candidate.person:
             raise _taken(twin.side, twin.name)
@@ -280,11 +287,22 @@ def save_enrollment(
             return side
 
 
+def _search_for_twin(door: Caller, template: bytes, encoder: str) -> TwinSearch:
+    from irisd.admin.gallery import StoredGallery
+    from irisd.matching.gallery import Gallery
+    from irisd.recognition.enrollment import find_duplicate
+
+    known = StoredGallery(Gallery(encoder=encoder), door)
+    known.catch_up()
+    match = find_duplicate(known.gallery, template)
+    return TwinSearch(door.call(DescribeTwin(match.eye)) if match else None, known.last_serial)
+
+
 def _slip_for(typed: str, meant: list[str], listed: list[str]) -> str:
     """Suggests a listed name that has the same words, or one of `meant` that is spelt alike."""
     words = sorted(name_words(typed))
     for name in listed:
-        if sorted(name_words(name)) == words:
+        if words[0] in name_key(name) and sorted(name_words(name)) == words:
             return f"; did you mean {name!r}?"
     # Guest 1 and Guest 2 are alike, but not by a slip.
     label = _LABEL.findall(name_key(typed))

@@ -20,7 +20,14 @@ from irisd.matching.blobs import Blobs, blob_evidence, find_blobs, mate_blobs
 from irisd.matching.budget import Band, Budget, same_eye_distance
 from irisd.matching.comparison import check_templates, distances, nearest_code
 from irisd.matching.fusion import largest_group, make_references
-from irisd.matching.record import Lessons, Reference, UnpackedEye, pack_template, unpack_record
+from irisd.matching.packed import Lessons, Sketches
+from irisd.matching.record import (
+    Reference,
+    UnpackedEye,
+    pack_template,
+    unpack_record,
+    unpack_sketches,
+)
 from irisd.matching.reliability import adapt, first_mask, pack_weights
 from irisd.matching.shortlist import SketchIndex, shortlist_length, sketch
 from irisd.vision.code import Integers
@@ -163,18 +170,21 @@ class Gallery:
     def add(self, eye: str, name: str, template: bytes, mask: bytes | None = None) -> None:
         """Adds a stored eye, in place of any with that id. Raises BadRecord."""
         references = unpack_record(self.encoder, template, mask).references
-        if eye in self._eyes:
-            self.remove(eye)
         enrolled = Enrolled(eye, name, template, mask, len(references))
-        self._by_name.setdefault(name, []).append(enrolled)
-        self._eyes[eye] = enrolled
-        for number, reference in enumerate(references):
-            self._index.add((eye, number), reference.sketch)
+        self._put(enrolled, [reference.sketch for reference in references])
 
-    def keep_only_sketches(self, eye: str, reread: Reread) -> None:
-        """Lets go of an eye's bytes, most of its memory, until a search shortlists it."""
-        enrolled = self._eyes[eye]
-        enrolled.template, enrolled.mask, enrolled.reread = b"", None, reread
+    def add_sketches(self, eye: str, name: str, sketches: Sketches, reread: Reread) -> None:
+        """As `add`, but the eye's bytes, most of its memory, are read only if it is shortlisted."""
+        unpacked = unpack_sketches(self.encoder, sketches)
+        self._put(Enrolled(eye, name, b"", None, len(unpacked), reread), unpacked)
+
+    def _put(self, enrolled: Enrolled, sketches: list[Integers]) -> None:
+        if enrolled.id in self._eyes:
+            self.remove(enrolled.id)
+        self._by_name.setdefault(enrolled.name, []).append(enrolled)
+        self._eyes[enrolled.id] = enrolled
+        for number, one in enumerate(sketches):
+            self._index.add((enrolled.id, number), one)
 
     def remove(self, eye: str) -> None:
         if enrolled := self._eyes.pop(eye, None):

@@ -2,20 +2,30 @@
 
 A reference is the eye's code at one pupil size. The *template* holds those of the enrolment, and
 never changes. The *mask* holds all that the door has learnt since: each reference's reliability
-weights, and any references that it has added. Each is a marker, then MessagePack.
+weights, and any references that it has added. `packed` has their layout.
 """
 
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Annotated, Self, TypeVar
+from typing import Self
 
 import numpy as np
-from msgspec import DecodeError, Meta, Struct, msgpack
+from msgspec import Struct, msgpack
 
-from irisd.errors import Fault
 from irisd.matching.alignment import as_stored
 from irisd.matching.blobs import FIELDS, Blobs, find_blobs
+from irisd.matching.packed import (
+    MASK_MARKER,
+    TEMPLATE_MARKER,
+    Lessons,
+    PackedReference,
+    Sketches,
+    StoredMask,
+    StoredTemplate,
+    decode,
+)
+from irisd.matching.packed import BadRecord as BadRecord  # the name that the library documents
 from irisd.matching.reliability import pack_weights, unpack_weights
 from irisd.matching.shortlist import SKETCH_SHAPE, sketch
 from irisd.vision.code import Integers
@@ -24,24 +34,11 @@ from irisd.vision.encoders.registry import load_encoder
 from irisd.vision.template import Template
 from irisd.vision.types import NormalisedIris
 
-_TEMPLATE_MARKER, _MASK_MARKER = b"IRTP\x02", b"IRMK\x02"  # the last byte is the format's version
 _BLOB_TYPE = np.dtype("<f2")
 
 
-class BadRecord(Fault):
-    """Stored bytes are damaged, or were made by another encoder."""
-
-
-class Reference(Struct, frozen=True, array_like=True):
+class Reference(PackedReference, frozen=True):
     """An eye at one pupil size. It stays packed, at a sixth of the size, until it is compared."""
-
-    dilation: float  # pupil radius over iris radius; NaN where it is not known
-    pictures: Annotated[int, Meta(ge=1)]  # that were fused into it
-    shape: tuple[int, int, int]  # columns, rings, planes
-    packed_sketch: bytes
-    bits: bytes
-    weights: bytes  # as they were before any learning
-    packed_blobs: bytes
 
     @classmethod
     def of(cls, template: Template, pictures: int = 1) -> Self:
@@ -58,7 +55,7 @@ class Reference(Struct, frozen=True, array_like=True):
 
     @property
     def sketch(self) -> Integers:
-        return np.frombuffer(self.packed_sketch, np.int8).reshape(SKETCH_SHAPE)
+        return _as_sketch(self.packed_sketch)
 
     @property
     def blobs(self) -> Blobs:
@@ -70,22 +67,8 @@ class Reference(Struct, frozen=True, array_like=True):
         return (signs * unpack_weights(learnt or self.weights).view(np.int8)).reshape(self.shape)
 
 
-class Lessons(Struct, frozen=True, array_like=True):
-    """What one reference has learnt."""
-
-    count: Annotated[int, Meta(ge=0)] = 0
-    weights: bytes | None = None
-
-
-class _StoredTemplate(Struct, array_like=True):
-    encoder: str
-    revision: int
-    references: Annotated[list[Reference], Meta(min_length=1)]
-
-
-class _StoredMask(Struct, array_like=True):
-    added: list[Reference]
-    lessons: list[Lessons]
+_TEMPLATE = msgpack.Decoder(StoredTemplate[Reference])
+_MASK = msgpack.Decoder(StoredMask[Reference])
 
 
 class UnpackedEye(Struct):
@@ -100,24 +83,23 @@ class UnpackedEye(Struct):
         return self.references[number].signed(self.lessons[number].weights)
 
     def pack_mask(self) -> bytes:
-        stored = _StoredMask(self.references[self.enrolled :], self.lessons)
-        return _MASK_MARKER + msgpack.encode(stored)
+        stored = StoredMask(self.references[self.enrolled :], self.lessons)
+        return MASK_MARKER + msgpack.encode(stored)
 
 
 def pack_template(encoder: str, references: Sequence[Reference]) -> bytes:
-    stored = _StoredTemplate(encoder, load_encoder(encoder).REVISION, list(references))
-    return _TEMPLATE_MARKER + msgpack.encode(stored)
+    stored = StoredTemplate(encoder, load_encoder(encoder).REVISION, list(references))
+    return TEMPLATE_MARKER + msgpack.encode(stored)
 
 
 def unpack_record(encoder: str, template: bytes, mask: bytes | None = None) -> UnpackedEye:
     """Raises BadRecord unless the bytes are whole, and were made by this encoder as it is now."""
-    stored = _decode(template, _TEMPLATE_MARKER, _StoredTemplate, "template")
-    revision, shape = _current(encoder)
-    if (stored.encoder, stored.revision) != (encoder, revision):
-        raise BadRecord("a stored template was made by another encoder, and must be rebuilt")
-    learnt = _StoredMask([], [Lessons()] * len(stored.references))
+    stored = decode(template, TEMPLATE_MARKER, _TEMPLATE, "template")
+    _check_encoder(encoder, stored.encoder, stored.revision)
+    _, shape = _current(encoder)
+    learnt: StoredMask[Reference] = StoredMask([], [Lessons()] * len(stored.references))
     if mask is not None:
-        learnt = _decode(mask, _MASK_MARKER, _StoredMask, "mask")
+        learnt = decode(mask, MASK_MARKER, _MASK, "mask")
     references, size = stored.references + learnt.added, math.prod(shape)
     sizes = (shape, math.prod(SKETCH_SHAPE), size // 8, size // 2, 0)
     for one in references:
@@ -131,16 +113,21 @@ def unpack_record(encoder: str, template: bytes, mask: bytes | None = None) -> U
     return UnpackedEye(references, len(stored.references), learnt.lessons)
 
 
-_Stored = TypeVar("_Stored")
+def unpack_sketches(encoder: str, sketches: Sketches) -> list[Integers]:
+    """Raises BadRecord, as `unpack_record` does."""
+    _check_encoder(encoder, sketches.encoder, sketches.revision)
+    if any(len(one) != math.prod(SKETCH_SHAPE) for one in sketches.packed):
+        raise BadRecord("a stored template is damaged")
+    return [_as_sketch(one) for one in sketches.packed]
 
 
-def _decode(packed: bytes, marker: bytes, kind: type[_Stored], what: str) -> _Stored:
-    if not packed.startswith(marker):
-        raise BadRecord(f"a stored {what} is damaged, or comes from another release")
-    try:
-        return msgpack.decode(memoryview(packed)[len(marker) :], type=kind)
-    except (DecodeError, UnicodeDecodeError):
-        raise BadRecord(f"a stored {what} is damaged") from None
+def _as_sketch(packed: bytes) -> Integers:
+    return np.frombuffer(packed, np.int8).reshape(SKETCH_SHAPE)
+
+
+def _check_encoder(wanted: str, encoder: str, revision: int) -> None:
+    if (encoder, revision) != (wanted, _current(wanted)[0]):
+        raise BadRecord("a stored template was made by another encoder, and must be rebuilt")
 
 
 @cache

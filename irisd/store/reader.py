@@ -125,13 +125,13 @@ class StoreReader:
     def eye(self, eye_id: str) -> Eye | None:
         return next(iter(self._read("eyes", Eye, "WHERE id = ?", eye_id)), None)
 
-    def eyes(self, person_ids: Iterable[str] | None = None) -> Iterator[StoredEye]:
-        """The templates and masks of some people or of everyone, a page at a time."""
+    def eyes(self, person_ids: Iterable[str] | None = None, after: int = 0) -> Iterator[StoredEye]:
+        """The templates and masks of some people, or of every eye after a serial."""
         if person_ids is not None:
             for person_id in person_ids:
                 yield from self._stored_eyes("person = ?", person_id)
             return
-        serial = 0
+        serial = after
         while page := self.eyes_after(serial):
             yield from page
             serial = max(eye.serial for eye in page)

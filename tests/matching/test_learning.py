@@ -5,7 +5,8 @@ import irisd
 from irisd.evaluation.comparators import reinforce
 from irisd.matching.alignment import as_stored
 from irisd.matching.budget import code_tail
-from irisd.matching.record import Lessons, unpack_record
+from irisd.matching.packed import Lessons
+from irisd.matching.record import unpack_record
 from irisd.matching.reliability import (
     adapt,
     pack_weights,
