@@ -16,9 +16,7 @@ from irisd.reader.eyes import SeenEye
 from irisd.reader.glint_order import GlintOrder
 from irisd.reader.identity import IdentityCheck, MatchedEye
 from irisd.reader.illuminator import INFRARED
-from irisd.reader.outcomes import BLINK_MISSED as BLINK_MISSED
-from irisd.reader.outcomes import LivenessFailure as LivenessFailure
-from irisd.reader.outcomes import LivenessResult
+from irisd.reader.outcomes import LivenessFailure, LivenessResult
 from irisd.reader.reader import Reader
 from irisd.reader.signs import TissueWatch
 from irisd.vision.liveness import STEPS, Sign
@@ -204,7 +202,11 @@ class _Challenge:
             if self._takes_reflex and not self._small_pupil and time < self._white_at + patience:
                 return
             self._asked_at = time
+            if self._small_pupil:
+                for watch in self._watches:
+                    watch.await_blink(self._reader.quickest_look)
         # The signal stops and starts again, for someone whose first blink was not seen.
+        self._asked_at = max(self._asked_at, *(w.missed_at + _PAUSE_SECONDS for w in self._watches))
         pausing = (time - self._asked_at) % _ASKING_SECONDS > _ASKING_SECONDS - _PAUSE_SECONDS
         self._link.guide(Signal.HOLD_STILL if pausing else Signal.BLINK)
 

@@ -9,13 +9,16 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from irisd.devices.cameras.frames import Frame
+from irisd.devices.cameras.frames import Clock, Frame
 from irisd.reader import defocus
 from irisd.vision.capture import FoundEye, find_eyes, find_other_eye, follow_eye
 from irisd.vision.quality import ENTRY, Gate, shortfall
 from irisd.vision.types import Capture, Grey, Reason, Window
 
 _SEARCH_GAP_SECONDS = 0.29  # between searches for a second eye, and between thorough ones
+# Of the time, at most. On a slow processor a thorough search lasts for ten frames or more, in which
+# nobody steers the lens, and a blurred eye is found sooner by moving the lens than by searching.
+_THOROUGH_SHARE = 0.33
 _LOST_GAP_SECONDS = 0.09  # between searches while there is no eye to follow
 _BLINK_SECONDS = 0.4  # for which an eye that has gone is expected back
 _MEMORY_SECONDS = 2.0  # for which a place is remembered without a look, as in a liveness check
@@ -34,6 +37,7 @@ _CORE_CONTRAST, _CORE_MARGIN = 1.4, 6
 _USUAL_DILATION = 0.38
 _SIZE_ERROR = 0.05  # as a share, in one measurement; a still eye is held to this and its sway
 _SIZE_JUMP = 0.25  # logarithm of the ratio of an iris's size to the size expected
+_WALKING_GROWTH = 1.5  # share by which the iris of someone walking up grows in a second
 _SPEED_SECONDS = 0.13  # over which speed is measured, so that a pixel's error counts for little
 # The speeds of someone who has stopped, and only sways: in iris diameters a second across the
 # picture, and in the share by which the iris grows in a second.
@@ -133,13 +137,14 @@ def _judged(found: FoundEye, gate: Gate = ENTRY) -> SeenEye:
 class EyeFollower:
     """Looks where the eyes last were, which is several times cheaper than searching the frame."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.last_seen = -math.inf
         self._missed_at = math.inf  # the first look since then that found nothing
         self.growth = 0.0  # of the iris, as a share a second; positive when someone comes nearer
-        self.is_still = False
+        self.is_still = self._has_speed = False
         self._eyes: list[SeenEye] = []
-        self._searched_at = self._thorough_at = self._paired_at = -math.inf
+        self._searched_at = self._thorough_due = self._paired_at = -math.inf
         self._velocity = (0.0, 0.0)  # pixels a second
         # The latest frame's eye that focus and exposure may go by. Far out of focus, a glint or a
         # whole socket can pass for an iris, and steering by that would make matters worse.
@@ -151,14 +156,15 @@ class EyeFollower:
         """Whether one was in view at the last look, or so lately that it may only have blinked."""
         return time - self._missed_at < _BLINK_SECONDS and time - self.last_seen < _MEMORY_SECONDS
 
+    def may_be_blinking(self, time: float) -> bool:
+        """Whether a still eye has gone so lately that it is expected back in the same place."""
+        return self.is_still and self.has_eye(time)
+
     def eyes_in(self, frame: Frame, both: bool = True, thorough: bool = True) -> list[SeenEye]:
         """The eye that was first stays first, for as long as it can be followed."""
         eyes = self._followed(frame, 2 if both else 1)
         if self._wants_search(frame.time, eyes):
-            self._searched_at = frame.time
-            thorough = thorough and frame.time - self._thorough_at >= _SEARCH_GAP_SECONDS
-            self._thorough_at = frame.time if thorough else self._thorough_at
-            eyes = _checked(frame, next(find_eyes(frame.small, frame.crop, thorough), None)) or eyes
+            eyes = self._search(frame, thorough and frame.time >= self._thorough_due) or eyes
         if both and len(eyes) == 1 and frame.time - self._paired_at >= _SEARCH_GAP_SECONDS:
             self._paired_at = frame.time
             eyes += _checked(frame, find_other_eye(frame.small, frame.crop, eyes[0]))
@@ -166,8 +172,8 @@ class EyeFollower:
         if eyes:
             self._doubted = None if self.lead else eyes[0]
         if self.lead:
-            self._eyes = [self.lead, *(eye for eye in eyes if eye is not self.lead)]
             self._measure_speed(frame.time, self.lead)
+            self._eyes = [self.lead, *(eye for eye in eyes if eye is not self.lead)]
             self.last_seen, self._missed_at = frame.time, math.inf
         else:
             self._missed_at = min(self._missed_at, frame.time)
@@ -176,6 +182,14 @@ class EyeFollower:
     def keep_to(self, eyes: Sequence[SeenEye]) -> None:
         """Follows these of the latest frame's eyes from now on, and in this order."""
         self._eyes = list(eyes)
+
+    def _search(self, frame: Frame, thorough: bool) -> list[SeenEye]:
+        self._searched_at, began = frame.time, self._clock.monotonic()
+        eyes = _checked(frame, next(find_eyes(frame.small, frame.crop, thorough), None))
+        if thorough:
+            taken = self._clock.monotonic() - began
+            self._thorough_due = frame.time + max(_SEARCH_GAP_SECONDS, taken / _THOROUGH_SHARE)
+        return eyes
 
     def _followed(self, frame: Frame, most: int) -> list[SeenEye]:
         if not self.has_eye(frame.time):
@@ -198,8 +212,7 @@ class EyeFollower:
         """A search costs as much as following an eye through several frames."""
         since = time - self._searched_at
         if not followed:
-            blinking = self.is_still and self.has_eye(time)
-            return since >= _LOST_GAP_SECONDS and not blinking
+            return since >= _LOST_GAP_SECONDS and not self.may_be_blinking(time)
         # What is poor and shows no glint may be no eye at all.
         doubtful = all(eye.reason and math.isnan(eye.glint_width) for eye in followed)
         return since >= (2 if self.lead else 1) * _SEARCH_GAP_SECONDS and doubtful
@@ -209,7 +222,7 @@ class EyeFollower:
         convincing = eye.is_convincing()
         if not self.has_eye(time):
             return convincing
-        sizes = [self._eyes[0].diameter * math.exp(self.growth * self._coasting(time))]
+        sizes = [self._expected_diameter(time, eye)]
         if convincing and eye.diameter < sizes[0] / 2 and not math.isnan(eye.glint_width):
             return True  # the real eye, within an illusion
         if convincing and self._doubted and eye.diameter < 2 * sizes[0]:
@@ -219,18 +232,26 @@ class EyeFollower:
         fits = any(abs(math.log(eye.diameter / size)) < limit for size in sizes)
         return fits and eye.capture.quality.usable_area >= _CONVINCING_AREA / 2
 
+    def _expected_diameter(self, time: float, eye: SeenEye) -> float:
+        """At the speed last measured. With none, at whichever walking speed suits this eye best."""
+        last, seconds = self._eyes[0].diameter, self._coasting(time)
+        if self._has_speed:
+            return last * math.exp(self.growth * seconds)
+        return min(max(eye.diameter, last), last * math.exp(_WALKING_GROWTH * seconds))
+
     def _measure_speed(self, time: float, eye: SeenEye) -> None:
         path = self._path
         if path:
             then, last = path[-1]
-            jump = abs(math.log(eye.diameter / last.diameter) - self.growth * self._coasting(time))
+            jump = abs(math.log(eye.diameter / self._expected_diameter(time, eye)))
             if time - then > _MEMORY_SECONDS or jump >= _SIZE_JUMP or not eye.is_near(last):
                 path.clear()
         path.append((time, eye))
         while len(path) > 1 and time - path[1][0] >= _SPEED_SECONDS:
             path.popleft()
         seconds, earlier = time - path[0][0], path[0][1]
-        if seconds < _SPEED_SECONDS / 2:
+        self._has_speed = seconds >= _SPEED_SECONDS / 2
+        if not self._has_speed:
             self.growth, self.is_still, self._velocity = 0.0, False, (0.0, 0.0)
             return
         self.growth = math.log(eye.diameter / earlier.diameter) / seconds

@@ -37,8 +37,8 @@ _UNKNOWN_SPREAD, _KNOWN_SPREAD = 1.2, 0.25  # dioptres, of a lens before and aft
 _FAR_OFF = -4.0  # the least log prior of any offset, so that evidence can always overrule it
 _OTHER_EYE = 0.4  # a leap in the logarithm of the range, after which old evidence is void
 _NARROWEST_IRIS = 60  # pixels, below which blur cannot be measured
-# The shares by which an iris grows in a second in a sway, and in the briskest walk.
-_SWAY_GROWTH, _WALK_GROWTH = 0.2, 2.0
+# The shares by which an iris grows in a second in a sway, a usual walk and the briskest.
+_SWAY_GROWTH, _USUAL_GROWTH, _WALK_GROWTH = 0.2, 1.0, 2.0
 
 # Frames give the setting that was asked for, and the lens takes time to get there.
 _LENS_DELAY_SECONDS = 0.17
@@ -54,7 +54,7 @@ _PROBES, _PROBE_SECONDS = (0.0, 0.8, -0.8), 0.13
 _FARTHEST_DIOPTRES = 3.8  # 26 cm. An iris any further is too small, and will come nearer.
 _WAITING_DIOPTRES = 4.5  # 22 cm, from where an approaching eye is found in good time
 # Something near that shows no eye may be far out of focus, so the lens tries each of these.
-_SCAN_DIOPTRES, _SCAN_SECONDS = (_WAITING_DIOPTRES, 7.5, 10.5, 3.0, 5.5, 13.0), 0.15
+_SCAN_DIOPTRES, _SCAN_SECONDS = (_WAITING_DIOPTRES, 7.5, 10.5, 3.0, 5.5, 13.0), 0.13
 _FRUITLESS_SECONDS = 1.2  # of following an eye with no crisp frame, between such scans
 
 _FIXED_FOCUS_DIAMETER = 185.0  # pixels of an iris in focus, until sharp ones have been seen
@@ -108,7 +108,8 @@ class AutoFocus:
         self._last_seen = self._crisp_at = -math.inf
         self._last_frame, self._last_lens = 0.0, math.nan
         self._asked: deque[tuple[float, float]] = deque(maxlen=8)  # times and settings
-        self._probe_at = self._scan_began = math.inf
+        self._probe_at = self._next_step_at = math.inf
+        self._scan_step, self._was_still = 0, True
 
     def follow(
         self, frame: Frame, eye: SeenEye, growth: float, is_still: bool, rocking: bool
@@ -134,22 +135,29 @@ class AutoFocus:
         if (frame.time - self._crisp_at) // _FRUITLESS_SECONDS % 2:
             self.wait(frame, scanning=True)
             return
-        self._scan_began = math.inf
+        self._next_step_at, self._was_still = math.inf, is_still
         in_doubt = is_still and self._doubt > self._tolerance(eye)
         self._probe_at = min(self._probe_at, frame.time + _PROBE_SECONDS) if in_doubt else math.inf
         probe = 0.0
         if rocking or frame.time >= self._probe_at:
             probe = _PROBES[int(frame.time / _PROBE_SECONDS) % len(_PROBES)]
-        coming = max(self._nominal * lookahead(growth), _FARTHEST_DIOPTRES)
+        farthest = _FARTHEST_DIOPTRES if is_still else _WAITING_DIOPTRES
+        coming = max(self._nominal * lookahead(growth), farthest)
         self._want(coming + self._estimate + probe)
         self._asked.append((frame.time, self.wanted))
 
     def wait(self, frame: Frame, scanning: bool) -> None:
         """For a frame with no eye. A scan may bring one that is far out of focus into view."""
         self._last_frame, self._last_lens = frame.time, frame.settings.lens_dioptres
-        self._scan_began = min(self._scan_began, frame.time) if scanning else math.inf
-        step = int(max(frame.time - self._scan_began, 0) / _SCAN_SECONDS) % len(_SCAN_DIOPTRES)
-        self._want(_SCAN_DIOPTRES[step] + (self.offset or 0))
+        if not scanning:
+            self._scan_step, self._next_step_at = 0, math.inf
+        elif self._next_step_at == math.inf:
+            self._scan_step = self._first_step(frame.time)
+            self._next_step_at = frame.time + _SCAN_SECONDS
+        elif frame.time >= self._next_step_at:  # one step only, however long a search has taken
+            self._scan_step = (self._scan_step + 1) % len(_SCAN_DIOPTRES)
+            self._next_step_at = frame.time + _SCAN_SECONDS
+        self._want(_SCAN_DIOPTRES[self._scan_step] + (self.offset or 0))
 
     def is_sharp(self, frame: Frame, eye: SeenEye) -> bool:
         """Whether moving the lens would gain nothing."""
@@ -174,6 +182,14 @@ class AutoFocus:
         weight = 1.0 if afresh else self._spread**2 / (self._spread**2 + variance)
         self.offset = round((1 - weight) * (self.offset or 0) + weight * found, 2)
         self._spread = max(math.sqrt(1 - weight) * self._spread, _KNOWN_SPREAD)
+
+    def _first_step(self, time: float) -> int:
+        """A scan for a walker who has just been lost begins where they will be by now."""
+        seconds = time - self._last_seen
+        if self._was_still or not 0 < seconds < _FRUITLESS_SECONDS:
+            return 0
+        expected = self._nominal * math.exp(_USUAL_GROWTH * (seconds + _LENS_DELAY_SECONDS))
+        return min(range(3), key=lambda step: abs(_SCAN_DIOPTRES[step] - expected))
 
     def _tolerance(self, eye: SeenEye) -> float:
         """The error in dioptres that does no harm."""

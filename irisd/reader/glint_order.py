@@ -8,7 +8,7 @@ slow processor falls behind, and finishes after the last step.
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,14 +29,24 @@ from irisd.vision.types import Capture, Circle, Grey, PoorCapture, Segmentation
 _BOTH = (True, True)
 _FRAME_WAIT_SECONDS = 2.0  # for a step's frame, from a camera whose clock is wrong
 _FADING = 0.95  # of the slowest piece of work, with each later one
-_SEARCH_PIECES = 4  # that take as long as searching a window for its iris
 # Daylight shows as an eye that stays this bright with no LED, or with one.
 _DAYLIT_SHARES = (0.7, 0.88)
+_EVENLY_LIT_SHARE = 0.85  # of that brightness; one LED alone gives about 0.73 in the dark
+_GAMMA = 2.2  # of most cameras
 
 
 class _Step(NamedTuple):
     lit: Pair
     time: float  # at which its frame begins
+
+
+class _Sighting(NamedTuple):
+    """One eye in one step."""
+
+    step: _Step
+    grey: Grey
+    place: Segmentation  # where the glints' tracker found it
+    matched: Capture
 
 
 class _FrameMissed(Exception):
@@ -69,67 +79,125 @@ class GlintOrder:
         times = self._reader.illuminator.run_through(lights, frame, then=steady)
         self._steps = [_Step(*step) for step in zip(order, times, strict=True)]
         self._coming, self._starts_white = deque(self._steps), starts_white
+        self._lit_brightness = _brightness(self._eyes[0].eye.grey, frame)
         return times[0], times[-1]
 
     def examine(self, on_step: Callable[[float], None]) -> LivenessFailure | None:
         """Ends at the first wrong step. `on_step` is given each step's time, as its frame comes."""
         self._on_step = on_step
-        self._identity.start_afresh()
         try:
             return self._examine()
         except _FrameMissed:
             return LivenessFailure.LATE
 
     def _examine(self) -> LivenessFailure | None:
-        identity = self._identity
-        trackers = [_EyeTracker(eye, identity, self._piece_of_work) for eye in self._eyes]
+        trackers = [self._tracker(eye.grey, eye.capture.segmentation) for eye, _ in self._eyes]
+        steps = self._steps
+        answered: list[list[Pair]] = [[] for _ in trackers]  # the lights that each has seen
+        if self._starts_white:
+            steps = steps[1:]
+            for index, grey in enumerate(self._next_pictures()):
+                if baseline := self._baseline(grey, trackers[index], self._eyes[index].matched):
+                    self.baselines[index], trackers[index] = baseline, self._tracker(*baseline)
+                else:
+                    answered[index].append(_BOTH)
+        sightings = []
+        for step in steps:
+            for index, grey in enumerate(self._next_pictures()):
+                answered[index].append(step.lit)
+                with self._piece_of_work():
+                    place = trackers[index].follow(grey)
+                    if not trackers[index].followed(answered[index]):
+                        return LivenessFailure.GLINTS
+                sightings.append(_Sighting(step, grey, place, self._eyes[index].matched))
+        # This comes last, since a search or a borderline match takes as long as several steps.
+        return None if self._shows_member(sightings) else LivenessFailure.SWAPPED
+
+    def _tracker(self, grey: Grey, place: Segmentation) -> GlintTracker:
+        with self._piece_of_work():
+            return GlintTracker(grey, place)
+
+    def _baseline(
+        self, grey: Grey, tracker: GlintTracker, matched: Capture
+    ) -> tuple[Grey, Segmentation] | None:
+        """The first picture in white light, if it shows the iris that matched."""
+        with self._piece_of_work():
+            place = tracker.follow(grey)
+        return (grey, place) if self._iris_at(grey, place, matched) else None
+
+    def _shows_member(self, sightings: Sequence[_Sighting]) -> bool:
+        """Whether the iris that gave those glints is the one that matched, and the member's."""
+        identity, tried = self._identity, False
+        identity.start_afresh()
         # Whoever takes the eye's place part of the way through is still there in these steps.
-        last_lit = {
-            max(time for lit, time in self._steps if sum(lit) in leds) for leds in ({1}, {1, 2})
-        }
-        for number, (lit, time) in enumerate(self._steps):
-            if not self._taken:
-                self._take_frame()
-            for index, grey in enumerate(self._taken.popleft()):
-                tracker = trackers[index]
-                if self._starts_white and number == 0:
-                    if place := tracker.start_afresh(grey):
-                        self.baselines[index] = grey, place
-                elif not tracker.follows_lights(grey, lit):
-                    return LivenessFailure.GLINTS
-                elif time in last_lit or (sum(lit) == 1 and not identity.recognised):
-                    if (capture := tracker.same_iris()) is None:
-                        return LivenessFailure.SWAPPED
-                    # Paint cannot imitate a frame that is lit by one LED.
-                    if sum(lit) == 1 and not identity.recognised:
-                        with self._piece_of_work(1):
-                            identity.recognise(capture)
-        return None if identity.recognised else LivenessFailure.SWAPPED
+        last_lit = [
+            next(step for step in reversed(self._steps) if sum(step.lit) in leds)
+            for leds in ({1}, {1, 2})
+        ]
+        for step, grey, place, matched in sightings:
+            # Paint cannot imitate a frame that is lit by one LED, so these must match afresh.
+            to_recognise = sum(step.lit) == 1 and not identity.recognised
+            if not (to_recognise or step in last_lit):
+                continue
+            ways = [self._iris_at, self._iris_near]
+            if to_recognise and tried:  # the iris may have changed its size
+                ways.reverse()
+            if not (capture := ways[0](grey, place, matched) or ways[1](grey, place, matched)):
+                return False
+            if to_recognise:
+                self._backlog.keep_up()
+                identity.recognise(capture)
+                tried = True
+        return identity.recognised
+
+    def _iris_at(self, grey: Grey, place: Segmentation, matched: Capture) -> Capture | None:
+        """The iris that lies there, if it is the one that matched."""
+        with self._piece_of_work():
+            tone = find_tone(grey, Circle(*place.iris[:3]))  # one LED gives half the light
+            place = replace(place, tone=tone)
+            capture = replace(matched, segmentation=place, normalised=normalise(grey, place))
+        with self._piece_of_work():
+            return capture if self._identity.same_eye(matched, capture) else None
+
+    def _iris_near(self, grey: Grey, place: Segmentation, matched: Capture) -> Capture | None:
+        """Close to the reader, a sway changes the iris's size, which only a fresh search finds."""
+        self._backlog.keep_up()
+        try:
+            capture = capture_iris(grey, gate=None)
+        except PoorCapture:
+            return None
+        self._backlog.keep_up()
+        in_place = math.dist(capture.segmentation.iris[:2], place.iris[:2]) < place.iris.r / 4
+        return capture if in_place and self._identity.same_eye(matched, capture) else None
 
     @contextmanager
-    def _piece_of_work(self, pieces: float) -> Iterator[None]:
-        """Takes frames until there is time for so many of the usual pieces, and times the work."""
+    def _piece_of_work(self) -> Iterator[None]:
+        """Takes frames until there is time for the work, and then times it."""
         reader, clock = self._reader, self._clock
         if not self._coming:
             self._backlog.keep_up()
-        needed = pieces * (reader.piece_seconds or reader.quickest_look)
+        needed = reader.piece_seconds or reader.quickest_look
         while self._coming and needed > reader.seconds_to_spare(self._coming[0].time):
             self._take_frame()
         began = clock.monotonic()
         yield
-        taken = (clock.monotonic() - began) / pieces
-        reader.piece_seconds = max(taken, _FADING * reader.piece_seconds)
+        reader.piece_seconds = max(clock.monotonic() - began, _FADING * reader.piece_seconds)
+
+    def _next_pictures(self) -> list[Grey]:
+        if not self._taken:
+            self._take_frame()
+        return self._taken.popleft()
 
     def _take_frame(self) -> None:
         lit, time = self._coming.popleft()
         frame = self._frame_at(time)
         greys = [frame.crop(*each.eye.window) for each in self._eyes]
         self._taken.append(greys)
-        if lit == _BOTH:
+        share = _brightness(greys[0], frame) / self._lit_brightness
+        self.in_daylight |= lit != _BOTH and share > _DAYLIT_SHARES[sum(lit)]
+        # In strong daylight the lids show in every step, and a blink that spoils it can count.
+        if lit == _BOTH or share > _EVENLY_LIT_SHARE:
             self._backlog.keep(frame)
-        else:
-            share = cv2.mean(greys[0])[0] / cv2.mean(self._eyes[0].eye.grey)[0]
-            self.in_daylight |= share > _DAYLIT_SHARES[sum(lit)]
         self._on_step(time)
 
     def _frame_at(self, time: float) -> Frame:
@@ -143,54 +211,6 @@ class GlintOrder:
         raise _FrameMissed
 
 
-class _EyeTracker:
-    """Follows an eye through an order, so that its iris is taken from the glints' own frames."""
-
-    def __init__(
-        self,
-        matched: MatchedEye,
-        identity: IdentityCheck,
-        piece_of_work: Callable[[float], AbstractContextManager[None]],
-    ) -> None:
-        eye, self._matched = matched
-        self._identity, self._piece_of_work = identity, piece_of_work
-        self._grey, self._place = eye.grey, eye.capture.segmentation  # of the latest frame
-        self._take_glints()
-
-    def follows_lights(self, grey: Grey, lit: Pair) -> bool:
-        """Takes the next frame. Whether the glints have been right in all of them."""
-        with self._piece_of_work(1):
-            self._grey, self._place = grey, self._glints.follow(grey)
-            self._order.append(lit)
-            return self._glints.followed(self._order)
-
-    def start_afresh(self, grey: Grey) -> Segmentation | None:
-        """Takes the glints from this frame, lit by both LEDs, if it shows the same iris."""
-        self.follows_lights(grey, _BOTH)
-        if self.same_iris() is None:
-            return None
-        self._take_glints()
-        return self._place
-
-    def same_iris(self) -> Capture | None:
-        """The latest frame's, if it is the one that matched."""
-        grey, matched = self._grey, self._matched
-        with self._piece_of_work(1):
-            tone = find_tone(grey, Circle(*self._place.iris[:3]))  # one LED gives half the light
-            place = replace(self._place, tone=tone)
-            latest = replace(matched, segmentation=place, normalised=normalise(grey, place))
-        with self._piece_of_work(1):
-            if self._identity.same_eye(matched, latest):
-                return latest
-        # Close to the reader, a sway changes the iris's size, which only a fresh search finds.
-        with self._piece_of_work(_SEARCH_PIECES), suppress(PoorCapture):
-            latest = capture_iris(grey, gate=None)
-            in_place = math.dist(latest.segmentation.iris[:2], place.iris[:2]) < place.iris.r / 4
-            if in_place and self._identity.same_eye(matched, latest):
-                return latest
-        return None
-
-    def _take_glints(self) -> None:
-        with self._piece_of_work(1):
-            self._glints = GlintTracker(self._grey, self._place)
-        self._order: list[Pair] = []
+def _brightness(grey: Grey, frame: Frame) -> float:
+    """The mean grey that it would have at a standard exposure."""
+    return float(cv2.mean(grey)[0] / frame.settings.sensitivity ** (1 / _GAMMA))

@@ -45,7 +45,7 @@ class Reader:
         config = link.config.camera
         self.focus = focus_for(config, camera.abilities, link.lens_offset)
         self.exposure = ExposureControl(config, camera.abilities)
-        self.follower = EyeFollower()
+        self.follower = EyeFollower(link.clock)
         self.sees_eye = False  # at the last look, though it may not have moved since
         self.lent = False  # to an administrator
         self.onlooker: Callable[[Frame], None] = lambda _: None
@@ -188,7 +188,7 @@ class Reader:
                 self.exposure.meter_scene(frame, self._thumbnail)
             else:
                 self.exposure.meter_iris(frame, lead, lookahead(growth))
-        elif not self.follower.has_eye(frame.time):
+        elif not self.follower.may_be_blinking(frame.time):
             attended = self.illuminator.is_steady
             self.focus.wait(frame, scanning=attended or self._motion.has_arrived(frame.time))
             self.exposure.meter_scene(frame, self._thumbnail)

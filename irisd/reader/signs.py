@@ -13,9 +13,12 @@ from irisd.vision.reflex import LEAST_SHRINKAGE, ReflexDetector
 from irisd.vision.types import SHRINK, Capture, Circle, Grey, Segmentation
 
 _STIRRING_SHRINKAGE = 0.04  # of the pupil's width: more than its unrest, and less than a reflex
+_SHORTEST_BLINK_SECONDS = 0.06  # out of sight; any less is a flicker of the picture
 _USUAL_BLINK_SECONDS = 0.35  # an eye that stays hidden for longer may only have changed its look
+_RISING_SECONDS = 0.1  # for which a lid goes on rising after the eye shows again
 _AS_WIDE = 0.95  # of the iris that showed before: it varies about so much in an open eye
 _PUPIL_GAP_SECONDS = 0.09  # between measurements of a pupil that has not begun to shrink
+_PUPIL_SHARE = 0.15  # of the time, while a blink is awaited
 _CONFIRMING_GAP_SECONDS = 0.25  # between checks that the open eye is still the one that matched
 _AFTER_BLINK_SECONDS = 0.5  # within which the lid must have opened on that iris
 
@@ -35,6 +38,7 @@ class TissueWatch:
         self._identity, self._backlog = identity, backlog
         self.sign: Sign | None = None
         self.half_blinked = False
+        self.missed_at = -math.inf  # when the eye last opened from what did not count as a blink
         self.confirmed_at = -math.inf  # when that iris was last seen, with the eye open
         self.is_first = True  # whether the reader follows this eye before the other
         self._baseline = self._eye.grey, self._eye.capture.segmentation
@@ -44,6 +48,7 @@ class TissueWatch:
         self._hidden_at = math.inf  # the first frame in which the lid's detector lost the open eye
         self._open_area = 0.0  # the share of the iris that showed at `confirmed_at`
         self._takes_blink = takes_blink
+        self._least_gap = 0.0  # seconds between measurements of the pupil
         if self._eye.capture is self._matched or self._is_theirs(self._eye.capture):
             self._confirm(frame)
 
@@ -74,16 +79,25 @@ class TissueWatch:
                 self._blinked_at = frame.time
             else:
                 self.half_blinked = True
+        was_shut = frame.time - self._hidden_at >= _SHORTEST_BLINK_SECONDS
+        if was_shut and not self._lid.eye_hidden and self._blinked_at != frame.time:
+            self.missed_at = frame.time
         self._hidden_at = min(self._hidden_at, frame.time) if self._lid.eye_hidden else math.inf
         self._followed_at = frame.time
+
+    def await_blink(self, look_seconds: float) -> None:
+        """From now on the pupil gets only a small share of the time, lest a blink be missed."""
+        self._least_gap = look_seconds / _PUPIL_SHARE
 
     def wants_look(self, time: float, in_white_light: bool) -> bool:
         """Whether the eye is worth capturing in this frame, which costs more than `follow_lid`."""
         if self.sign or self.may_be_blinking:
             return False
-        gap = 0 if self.pupil_stirs else _PUPIL_GAP_SECONDS
+        gap = max(0 if self.pupil_stirs else _PUPIL_GAP_SECONDS, self._least_gap)
+        gap = 0 if self.reflex_is_near else gap
         pupil_due = in_white_light and time - self._taken_at >= gap
-        return pupil_due or self._has_blinked(time) or self._is_confirmation_due(time)
+        rested = time - self._taken_at >= _PUPIL_GAP_SECONDS
+        return pupil_due or self._has_blinked(time) or (rested and self._is_confirmation_due(time))
 
     def take(self, frame: Frame, eyes: Sequence[SeenEye], in_white_light: bool) -> None:
         eye = next((each for each in eyes if each.is_near(self._eye)), None)
@@ -97,9 +111,10 @@ class TissueWatch:
             self._reflex = self._reflex or ReflexDetector(*self._baseline)
             reflex = self._reflex.shows_reflex(eye.grey, found)
         blinked = self._has_blinked(frame.time)
-        # A new picture of the open eye would cut short a slow blink that is not quite over.
+        # The lids are followed from a picture of the open eye, so it must not be one of a blink.
         as_wide = eye.capture.quality.usable_area >= _AS_WIDE * self._open_area
-        is_open = as_wide or self._hidden_at == math.inf
+        overdue = frame.time - self.confirmed_at >= 2 * _CONFIRMING_GAP_SECONDS
+        is_open = as_wide or (overdue and self._hidden_at == math.inf)
         wanted = reflex or blinked or (is_open and self._is_confirmation_due(frame.time))
         if not (wanted and self._is_theirs(eye.capture)):
             return
@@ -126,7 +141,8 @@ class TissueWatch:
         return time - self._blinked_at <= _AFTER_BLINK_SECONDS
 
     def _is_confirmation_due(self, time: float) -> bool:
-        return time - self.confirmed_at >= _CONFIRMING_GAP_SECONDS
+        lid_is_up = time - self.missed_at >= _RISING_SECONDS
+        return lid_is_up and time - self.confirmed_at >= _CONFIRMING_GAP_SECONDS
 
     def _is_theirs(self, capture: Capture) -> bool:
         self._backlog.keep_up()

@@ -102,11 +102,6 @@ class Visit:
         """The best candidate so far, even if refused."""
         return self._verdict.nearest if self._verdict else self._nearest
 
-    @property
-    def frames_left(self) -> int:
-        """That may still be scored."""
-        return 0 if self._verdict else self._gallery.frames - self._frames
-
     def look(self, grey: Grey) -> Verdict | None:
         try:
             capture = capture_iris(grey)
