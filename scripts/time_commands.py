@@ -9,6 +9,7 @@ import argparse
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-QUICK_S = 0.6  # a command quicker than this is run again, for a median
+QUICK_S = 1.0  # a command quicker than this is run again, for a median
 REPEATS = 3
 EVENTS_A_PERSON = 100
 IRISD = [sys.executable, "-m", "irisd"]
@@ -148,9 +149,21 @@ def timed_with(process, words, status):
     return timing._replace(cpu_s=timing.cpu_s + spent)
 
 
-def time_command(command, process):
+def end_admin_process(process):
+    """As after half a minute with no command, so that the next must start it again."""
+    for path in Path(f"/proc/{process.pid}/task").glob("*/children"):
+        for child in path.read_text().split():
+            if b"admin_process" in Path(f"/proc/{child}/cmdline").read_bytes():
+                os.kill(int(child), signal.SIGTERM)
+                while "zombie" not in Path(f"/proc/{child}/status").read_text():
+                    time.sleep(0.01)
+
+
+def time_command(command, process, cold):
     timings = []
     while len(timings) < REPEATS and all(timing.cpu_s < QUICK_S for timing in timings):
+        if process and cold:
+            end_admin_process(process)
         if command.startswith("@"):
             timings.append(time_at_another_door(command, process is not None))
         else:
@@ -179,11 +192,11 @@ def forget_roster():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def report(people, commands, with_daemon):
+def report(people, commands, with_daemon, cold):
     forget_roster()
     commands = [command for command in commands if with_daemon or command != "unlock"]
     with daemon("door") if with_daemon else nullcontext() as process:
-        timings = {command: time_command(command, process) for command in commands}
+        timings = {command: time_command(command, process, cold) for command in commands}
     timings["(Python alone)"] = min(timed([sys.executable, "-c", ""]) for _ in range(REPEATS))
     print(f"\n{people:,} people, {'through the daemon' if with_daemon else 'no daemon'}")
     print(f"{'wall s':>7} {'CPU s':>7} {'MB':>5}")
@@ -198,6 +211,7 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="WORD", help="commands with these words")
     parser.add_argument("--daemon", nargs="+", choices=["no", "yes"], default=["no", "yes"])
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="reuse the doors made there")
+    parser.add_argument("--cold", action="store_true", help="as if the daemon had long been idle")
     given = parser.parse_args()
     commands = [c for c in COMMANDS if not given.only or any(w in c for w in given.only)]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed irisd is compiled
@@ -209,7 +223,7 @@ def main():
             os.chdir(root / str(people))
             prepare(people)
             for with_daemon in given.daemon:
-                report(people, commands, with_daemon == "yes")
+                report(people, commands, with_daemon == "yes", given.cold)
 
 
 if __name__ == "__main__":
