@@ -4,9 +4,10 @@ The door hands over compact facts, and the client turns them into rows, so a rep
 holds the door up only briefly.
 """
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta, tzinfo
-from functools import cache
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import ClassVar
@@ -27,7 +28,6 @@ from irisd.store.log import LogQuery, admissions
 
 USUAL_DAYS = 7
 MAX_ENTRIES_BY_DAY = 350_000  # all that a full log holds by default; it takes about 190 MB
-_QUARTER_HOUR = 900  # seconds; every time zone's midnight falls on a multiple of it
 _FEW_PEOPLE = 250  # beyond this it is quicker to read everyone
 _SEQS_A_CALL = 1_000_000  # keeps a reply to a few megabytes
 
@@ -142,14 +142,17 @@ def attendance_by_day(attendees: dict[str, Attendee], zone: tzinfo) -> list[DayA
 
 
 def attendance_totals(attendees: dict[str, Attendee], zone: tzinfo) -> list[AttendanceTotal]:
-    @cache
-    def day_of(quarter_hour: int) -> date:
-        return datetime.fromtimestamp(quarter_hour * _QUARTER_HOUR, zone).date()
-
+    if not attendees:
+        return []
+    ends = (end(each.times) for each in attendees.values() for end in (min, max))
+    first, *_, last = (moment.date() for moment in _local(list(ends), zone))
+    dates = [first + timedelta(days=n) for n in range((last - first).days + 1)]
+    # Searching among the midnights is several times as fast as converting each time.
+    midnights = [int(datetime.combine(day, time.min, zone).timestamp()) for day in dates[1:]]
     rows = []
     for person_id, attendee in _by_name(attendees):
-        days = {day_of(seconds // _QUARTER_HOUR) for seconds in attendee.times}
-        counts = len(days), len(attendee.times), min(days), max(days)
+        days = set(map(partial(bisect, midnights), attendee.times))
+        counts = len(days), len(attendee.times), dates[min(days)], dates[max(days)]
         rows.append(
             AttendanceTotal(
                 attendee.name, attendee.member_id, *counts, not attendee.doubtful, person_id
