@@ -247,3 +247,11 @@ def test_one_eye_enrolled_at_two_parted_managers_opens_nothing_until_sorted_out(
     front.call(Enable("Cy"))
     network.wait(6)
     assert doors[1].admitted() == {"Ada", "Bob", "Cy", "Di"}
+
+
+@pytest.mark.parametrize("name", ["-back", "_back", "back door", "b" * 65, ""])
+def test_a_group_cannot_name_a_door_that_could_never_join(network, name):
+    front = network.create("front")
+    for operation in (InviteDoor(name, False), SetGroup("staff", [(name, "always")])):
+        with pytest.raises(BadInput, match="a door's name"):
+            front.call(operation)
