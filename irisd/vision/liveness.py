@@ -75,7 +75,7 @@ class GlintTracker:
         pupil = segmentation.pupil
         self._start = self._place = round(pupil.x * self._scale), round(pupil.y * self._scale)
         without_glints, glints = _separate(picture)
-        self._pattern = _around(_detail(without_glints), self._start, _RADIUS)
+        self._pattern = _coarse_detail(without_glints, self._start, _RADIUS)
         cornea = _around(glints, self._start, _CORNEA)
         self._cells = _glint_cells(cornea)
         self._first = self._strengths(cornea)
@@ -84,9 +84,10 @@ class GlintTracker:
     def follow(self, grey: Grey) -> Segmentation:
         """Takes the next picture, and says where the eye is in it."""
         without_glints, glints = _separate(self._scaled(grey))
-        nearby = _around(_detail(without_glints), self._place, 2 * _RADIUS)
+        nearby = _coarse_detail(without_glints, self._place, 2 * _RADIUS)
         likeness = cv2.matchTemplate(nearby, self._pattern, cv2.TM_CCOEFF_NORMED)
-        _, best, _, (x, y) = cv2.minMaxLoc(likeness)
+        # Back at full size, with the places in between filled in.
+        _, best, _, (x, y) = cv2.minMaxLoc(cv2.pyrUp(likeness))
         # In the dark the eye cannot be seen, and is taken to have stayed where it was.
         if best >= _LEAST_LIKENESS:
             self._place = self._place[0] + x - _RADIUS, self._place[1] + y - _RADIUS
@@ -126,10 +127,11 @@ def _separate(picture: Grey) -> tuple[Grey, Grey]:
     return smooth, cv2.subtract(picture, smooth)
 
 
-def _detail(picture: Grey) -> Floats:
-    """Takes out the shading, which changes with the LEDs."""
-    values = picture.astype(np.float32)
-    return values - cv2.blur(values, (25, 25))
+def _coarse_detail(picture: Grey, place: tuple[int, int], reach: int) -> Floats:
+    """Round a place, at half size for speed, and without shading, which changes with the LEDs."""
+    margin = 6  # pixels at half size, from which the shading at the edge is taken
+    values = cv2.pyrDown(_around(picture, place, reach + 2 * margin)).astype(np.float32)
+    return (values - cv2.blur(values, (2 * margin + 1,) * 2))[margin:-margin, margin:-margin]
 
 
 def _around(picture: Grey, place: tuple[int, int], reach: int) -> Grey:
@@ -141,8 +143,8 @@ def _glint_cells(cornea: Grey) -> list[Flags]:
 
     A glint is a peak and not a blob, since it may touch the other glint or a window's reflection.
     """
-    rows, columns = np.indices(cornea.shape)
-    inside = np.hypot(rows - _CORNEA, columns - _CORNEA) <= _CORNEA
+    rows, columns = np.indices(cornea.shape, sparse=True)
+    inside = (rows - _CORNEA) ** 2 + (columns - _CORNEA) ** 2 <= _CORNEA**2
     smooth = cv2.GaussianBlur(cornea.astype(np.float32), (0, 0), _PEAK_SMOOTHING)
     bright = inside & (cornea >= max(_FAINTEST_SHARE * cornea[inside].max(), _FAINTEST_GLINT))
     peaks = np.argwhere(bright & (smooth == cv2.dilate(smooth, np.ones((5, 5), np.uint8))))
@@ -151,5 +153,5 @@ def _glint_cells(cornea: Grey) -> list[Flags]:
     for row, column in places:
         apart = np.hypot(*(places - (row, column)).T)
         reach = min(_GLINT_DRIFT, _CELL_SHARE * apart[apart > 0].min(initial=math.inf))
-        cells.append(np.hypot(rows - row, columns - column) <= reach)
+        cells.append((rows - row) ** 2 + (columns - column) ** 2 <= reach**2)
     return cells

@@ -32,6 +32,7 @@ _GLINT = 0.22  # in log brightness, above the iris round about
 _STRONGEST_DETAIL = 2.5  # in standard deviations: a stray lash must not outvote the pattern
 _LEAST_SAMPLES = 200
 _FITTING_STEPS = 4
+_SETTLED = 0.002  # a step that adds less than this to the correlation is the last
 _LEAST_CORRELATION = 0.5  # with the earlier pattern; another iris gives about 0.1
 # The share of the rigid fit's misfit that the rubber sheet must explain. A print gives under 0.
 _LEAST_GAIN = 0.1
@@ -114,7 +115,7 @@ class _Iris:
         self._shows = shows.astype(np.float32)
 
     def sample(self, picture: Floats, points: Floats) -> Floats:
-        x, y = (points * self._scale + self._middle).astype(np.float32)
+        x, y = (points * self._scale + self._middle).astype(np.float32, copy=False)
         return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def shows(self, points: Floats) -> Floats:
@@ -144,7 +145,8 @@ class _AffineFit:
         self._pattern, contrast = _standardised(pattern, usable), _norm(pattern)
         slopes = [self._detail(slope) / contrast for slope in before.slopes(points)]
         jacobian = np.concatenate([slope * self._basis for slope in slopes])
-        self._solve = np.linalg.solve(jacobian @ jacobian.T + 1e-3 * np.eye(6), jacobian)
+        inverse = np.linalg.inv(jacobian @ jacobian.T + 1e-3 * np.eye(6))
+        self._solve = inverse.astype(np.float32) @ jacobian
 
     def best(self, after: _Iris, points: Floats) -> tuple[float, Floats]:
         """The highest correlation near these points, and the points at which it is reached."""
@@ -152,8 +154,11 @@ class _AffineFit:
         for _ in range(_FITTING_STEPS + 1):
             seen = _standardised(self._detail(after.sample(after.level, points)), self._usable)
             correlation = float(seen @ self._pattern)
-            if correlation > best[0]:
+            gained = correlation - best[0]
+            if gained > 0:
                 best = correlation, points
+            if abs(gained) < _SETTLED:
+                break
             # Noise weakens what the two have in common, and would shorten the step by as much.
             step = self._solve @ (self._pattern - seen / max(correlation, _LEAST_CORRELATION))
             points = points + (step.reshape(2, 3) @ self._basis).reshape(points.shape)
@@ -170,7 +175,7 @@ class _AffineFit:
         shading = _round_the_iris(samples * self._usable) / self._neighbours
         limbus = samples[len(_DEPTHS) :]
         detail = samples - shading
-        detail[len(_DEPTHS) :] = self._limbus_scale * (limbus - limbus.mean(axis=0))
+        detail[len(_DEPTHS) :] = self._limbus_scale * (limbus - limbus.sum(axis=0) / len(limbus))
         return (detail * self._usable).ravel()
 
 
