@@ -78,17 +78,17 @@ class LookUpCandidate(Operation[Candidate]):
             if member.eyes and Role.ADMIN not in context.roles:
                 raise Refused(f"{member.name} has an eye already: only an admin may add another")
             return Candidate(member.name, member.id, member.eyes, people[0].consent is not None)
-        everyone, enrolled = store.people(), store.eye_counts()
         # Who may be meant: those yet to enrol, and those whose ban a second record would escape.
-        meant = [p.name for p in everyone if p.id not in enrolled or not p.active]
-        slip = _slip_for(name, meant, [person.name for person in everyone])
+        meant = [person.name for person in store.people_disabled_or_unenrolled()]
+        alike = store.people_with_word(max(name_words(name), key=len))
+        slip = _slip_for(name, meant, [person.name for person in alike])
         similar = slip or suggestion(name, meant)
         if (
             Role.ADMIN not in context.roles
             or store.get(ROSTER).imported
             or slip
             or store.is_removed(name)
-            or any(person.member_id for person in everyone)
+            or store.has_member_ids()
         ):
             raise BadInput(
                 f"nobody is called '{name}'{similar or '.'} Someone new must be listed first, "
@@ -302,7 +302,7 @@ def _slip_for(typed: str, meant: list[str], listed: list[str]) -> str:
     """Suggests a listed name that has the same words, or one of `meant` that is spelt alike."""
     words = sorted(name_words(typed))
     for name in listed:
-        if words[0] in name_key(name) and sorted(name_words(name)) == words:
+        if sorted(name_words(name)) == words:
             return f"; did you mean {name!r}?"
     # Guest 1 and Guest 2 are alike, but not by a slip.
     label = _LABEL.findall(name_key(typed))

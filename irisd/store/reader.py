@@ -81,6 +81,23 @@ class StoreReader:
     def people_with_card(self, card: int) -> list[Person]:
         return self._read("people", Person, "WHERE card = ?", str(card))
 
+    def people_disabled_or_unenrolled(self) -> list[Person]:
+        """At a large door they are few, so SQLite passes over the rest unless they are sealed."""
+        unenrolled = "NOT EXISTS (SELECT 1 FROM eyes WHERE person = people.id)"
+        marked = "instr(record, ?) OR instr(record, ?) OR substr(record, 1, 1) = ?"
+        marks = b'"enabled":false', b'"hold":{', schema.SEALED_MARK
+        found = self._read("people", Person, f"WHERE {unenrolled} OR {marked}", *marks)
+        enrolled = self.eye_counts() if any(person.active for person in found) else {}
+        wanted = (person for person in found if person.id not in enrolled or not person.active)
+        return sorted(wanted, key=lambda person: name_key(person.name))
+
+    def people_with_word(self, word: str) -> list[Person]:
+        """Those whose name, as `name_key` has it, holds this text."""
+        return self._read("people", Person, "WHERE instr(name_key, ?) ORDER BY name_key", word)
+
+    def has_member_ids(self) -> bool:
+        return bool(self.database.value("SELECT 1 FROM people WHERE member_id > '' LIMIT 1"))
+
     def tombstones(self) -> set[str]:
         """The ids of all who were removed."""
         return {tombstone.id for tombstone in self.tombstone_records()}

@@ -2,10 +2,12 @@ import os
 import sqlite3
 from contextlib import closing
 from datetime import date
+from itertools import product
 
 import pytest
 
-from irisd.access.people import Person
+from irisd.access.people import Hold, Person
+from irisd.access.pins import hash_pin
 from irisd.access.schedules import Calendar, Hours
 from irisd.errors import Fault
 from irisd.store import files
@@ -228,3 +230,16 @@ def test_every_commit_is_synced(folder):
     with Store(folder) as store:
         assert store.database.value("PRAGMA synchronous") == 3
         assert store.database.value("PRAGMA journal_mode") == "delete"
+
+
+def test_the_disabled_and_unenrolled_are_found_whether_or_not_they_are_sealed(tmp_path):
+    states = [{}, {"enabled": False}, {"hold": Hold()}, {"hold": Hold("left", "pat")}]
+    pins, expected = [None, hash_pin("1234")], []
+    with Store(tmp_path) as store, store.transaction():
+        for number, (state, pin, has_eye) in enumerate(product(states, pins, [True, False])):
+            person = Person(f"id-{number}", f"Member {number:02}", pin=pin, **state)
+            store.save_person(person)
+            if has_eye:
+                store.add_eye(whole_eye(person.id))
+            expected += [person] if state or not has_eye else []
+        assert store.people_disabled_or_unenrolled() == expected
