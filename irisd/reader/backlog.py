@@ -28,7 +28,7 @@ class Backlog:
 
     def keep_up(self) -> None:
         """Takes the camera's next frame, if that has come."""
-        if self._reader.has_frame_waiting():
+        if self._reader.pace.has_frame_waiting():
             self._read()
 
     def frames_until(self, end: float) -> Iterator[Frame]:

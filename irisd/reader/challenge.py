@@ -33,6 +33,7 @@ _WHITE = Illumination(white=True)
 _MISSES = 8  # good pictures without the eye that matched
 _RETRY_SECONDS = 2.0  # to find the eye again for another order
 _REOPENING_SECONDS = 0.15  # before another order, for the blink that spoiled the last to end
+_REFLEX_LOOKS = 3  # before another order: two in a row show a reflex, and one may be poor
 _LOOKING_GAP_SECONDS = 0.05  # between pictures that count as misses
 
 # A pupil under this share of the iris, about 3.3 mm, has little room to shrink.
@@ -113,18 +114,28 @@ class _Challenge:
                 misses += 1
             if guesses == (LONG_GUESSES if self._takes_blink else GUESSES) or misses == _MISSES:
                 return failure
-            due = self._link.clock.monotonic() + gap
-            for frame in later_frames:
-                # The blink that spoiled the order may itself be the sign.
-                if frame.time < due or any(watch.may_be_blinking for watch in self._watches):
-                    continue
-                both = misses > 0 or len(self._watches) != 1
-                eyes = [eye for eye in self._look(frame, both) if eye.reason is None]
-                # A reflex that is under way must be seen before the white LED goes out.
-                if not self._is_reflex_near(frame.time):
-                    break
-            else:
+            both = misses > 0 or len(self._watches) != 1
+            if (look := self._look_again(later_frames, gap, both)) is None:
                 return failure
+            frame, eyes = look
+
+    def _look_again(
+        self, frames: Iterator[Frame], gap: float, both: bool
+    ) -> tuple[Frame, list[SeenEye]] | None:
+        """A frame at least `gap` seconds on, and its good eyes. None if the frames run out."""
+        due, looks = self._link.clock.monotonic() + gap, 0
+        for frame in frames:
+            # The blink that spoiled an order may itself be the sign.
+            blinked = any(watch.has_blinked(frame.time) for watch in self._watches)
+            blinking = any(watch.may_be_blinking for watch in self._watches)
+            if blinking or (frame.time < due and not blinked):
+                continue
+            eyes, looks = self._look(frame, both), looks + 1
+            # The white LED may be out by the end of another order, so the reflex goes first.
+            reflex_is_near = any(watch.reflex_is_near for watch in self._watches)
+            if not reflex_is_near or looks == _REFLEX_LOOKS:
+                return frame, [eye for eye in eyes if eye.reason is None]
+        return None
 
     def _run_order(self, eyes: Sequence[MatchedEye], frame: Frame) -> LivenessFailure | None:
         order = GlintOrder(self._reader, eyes, self._identity, self._backlog)
@@ -165,12 +176,8 @@ class _Challenge:
         for frame in self._backlog.frames_until(end):
             for watch in self._watches:
                 watch.follow_lid(frame)
-            if self._reader.is_newest(frame):
+            if self._reader.pace.is_newest(frame):
                 yield frame
-
-    def _is_reflex_near(self, time: float) -> bool:
-        near = any(watch.reflex_is_near for watch in self._watches)
-        return near and self._steady_light(time).white
 
     def _steady_light(self, time: float) -> Illumination:
         return _WHITE if time < self._white_at + REFLEX_SECONDS else INFRARED
@@ -204,8 +211,8 @@ class _Challenge:
             self._asked_at = time
             if self._small_pupil:
                 for watch in self._watches:
-                    watch.await_blink(self._reader.quickest_look)
-        # The signal stops and starts again, for someone whose first blink was not seen.
+                    watch.await_blink(self._reader.pace.look_seconds)
+        # The signal stops and starts again: after a blink that did not count, and now and then.
         self._asked_at = max(self._asked_at, *(w.missed_at + _PAUSE_SECONDS for w in self._watches))
         pausing = (time - self._asked_at) % _ASKING_SECONDS > _ASKING_SECONDS - _PAUSE_SECONDS
         self._link.guide(Signal.HOLD_STILL if pausing else Signal.BLINK)

@@ -215,6 +215,8 @@ class EyeFollower:
             return since >= _LOST_GAP_SECONDS and not self.may_be_blinking(time)
         # What is poor and shows no glint may be no eye at all.
         doubtful = all(eye.reason and math.isnan(eye.glint_width) for eye in followed)
+        # And what stays out of range may be only the pupil of an eye, or its whole socket.
+        doubtful |= self.is_still and followed[0].reason in (Reason.TOO_FAR, Reason.TOO_CLOSE)
         return since >= (2 if self.lead else 1) * _SEARCH_GAP_SECONDS and doubtful
 
     def _is_credible(self, time: float, eye: SeenEye) -> bool:
@@ -225,6 +227,8 @@ class EyeFollower:
         sizes = [self._expected_diameter(time, eye)]
         if convincing and eye.diameter < sizes[0] / 2 and not math.isnan(eye.glint_width):
             return True  # the real eye, within an illusion
+        if convincing and _is_pupil_of(self._eyes[0], eye):
+            return True  # the real eye, round an illusion
         if convincing and self._doubted and eye.diameter < 2 * sizes[0]:
             sizes.append(self._doubted.diameter)
         swayed = _SIZE_ERROR + _STILL_GROWTH * (time - self.last_seen)
@@ -259,6 +263,13 @@ class EyeFollower:
         self._velocity = (x - old_x) / seconds, (y - old_y) / seconds
         across = math.hypot(*self._velocity) / eye.diameter
         self.is_still = abs(self.growth) < _STILL_GROWTH and across < _STILL_ACROSS
+
+
+def _is_pupil_of(inner: SeenEye, outer: SeenEye) -> bool:
+    """Whether what was taken for one eye's iris is the other's pupil."""
+    pupil = outer.capture.segmentation.pupil
+    concentric = math.dist(inner.place, outer.place) < pupil.r
+    return concentric and abs(math.log(2 * pupil.r / inner.diameter)) < _SIZE_JUMP
 
 
 def _checked(frame: Frame, found: FoundEye | None) -> list[SeenEye]:

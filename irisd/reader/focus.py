@@ -55,6 +55,7 @@ _FARTHEST_DIOPTRES = 3.8  # 26 cm. An iris any further is too small, and will co
 _WAITING_DIOPTRES = 4.5  # 22 cm, from where an approaching eye is found in good time
 # Something near that shows no eye may be far out of focus, so the lens tries each of these.
 _SCAN_DIOPTRES, _SCAN_SECONDS = (_WAITING_DIOPTRES, 7.5, 10.5, 3.0, 5.5, 13.0), 0.13
+_LOST_WALKER_SECONDS = 0.3  # at the first of those, since they may only have blinked
 _FRUITLESS_SECONDS = 1.2  # of following an eye with no crisp frame, between such scans
 
 _FIXED_FOCUS_DIAMETER = 185.0  # pixels of an iris in focus, until sharp ones have been seen
@@ -152,8 +153,8 @@ class AutoFocus:
         if not scanning:
             self._scan_step, self._next_step_at = 0, math.inf
         elif self._next_step_at == math.inf:
-            self._scan_step = self._first_step(frame.time)
-            self._next_step_at = frame.time + _SCAN_SECONDS
+            self._scan_step, seconds = self._first_step(frame.time)
+            self._next_step_at = frame.time + seconds
         elif frame.time >= self._next_step_at:  # one step only, however long a search has taken
             self._scan_step = (self._scan_step + 1) % len(_SCAN_DIOPTRES)
             self._next_step_at = frame.time + _SCAN_SECONDS
@@ -183,13 +184,14 @@ class AutoFocus:
         self.offset = round((1 - weight) * (self.offset or 0) + weight * found, 2)
         self._spread = max(math.sqrt(1 - weight) * self._spread, _KNOWN_SPREAD)
 
-    def _first_step(self, time: float) -> int:
-        """A scan for a walker who has just been lost begins where they will be by now."""
+    def _first_step(self, time: float) -> tuple[int, float]:
+        """Of a scan, and its seconds. For a walker who was just lost, it is where they will be."""
         seconds = time - self._last_seen
         if self._was_still or not 0 < seconds < _FRUITLESS_SECONDS:
-            return 0
+            return 0, _SCAN_SECONDS
         expected = self._nominal * math.exp(_USUAL_GROWTH * (seconds + _LENS_DELAY_SECONDS))
-        return min(range(3), key=lambda step: abs(_SCAN_DIOPTRES[step] - expected))
+        step = min(range(3), key=lambda step: abs(_SCAN_DIOPTRES[step] - expected))
+        return step, _LOST_WALKER_SECONDS
 
     def _tolerance(self, eye: SeenEye) -> float:
         """The error in dioptres that does no harm."""

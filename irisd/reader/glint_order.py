@@ -28,7 +28,6 @@ from irisd.vision.types import Capture, Circle, Grey, PoorCapture, Segmentation
 
 _BOTH = (True, True)
 _FRAME_WAIT_SECONDS = 2.0  # for a step's frame, from a camera whose clock is wrong
-_FADING = 0.95  # of the slowest piece of work, with each later one
 # Daylight shows as an eye that stays this bright with no LED, or with one.
 _DAYLIT_SHARES = (0.7, 0.88)
 _EVENLY_LIT_SHARE = 0.85  # of that brightness; one LED alone gives about 0.73 in the dark
@@ -173,15 +172,13 @@ class GlintOrder:
     @contextmanager
     def _piece_of_work(self) -> Iterator[None]:
         """Takes frames until there is time for the work, and then times it."""
-        reader, clock = self._reader, self._clock
+        pace = self._reader.pace
         if not self._coming:
             self._backlog.keep_up()
-        needed = reader.piece_seconds or reader.quickest_look
-        while self._coming and needed > reader.seconds_to_spare(self._coming[0].time):
+        while self._coming and not pace.has_time_before(self._coming[0].time):
             self._take_frame()
-        began = clock.monotonic()
-        yield
-        reader.piece_seconds = max(clock.monotonic() - began, _FADING * reader.piece_seconds)
+        with pace.timing_piece():
+            yield
 
     def _next_pictures(self) -> list[Grey]:
         if not self._taken:

@@ -37,7 +37,8 @@ class IdentityCheck:
         """One for each eye that the captures came from, or none at all if any is missing."""
         found: dict[int, MatchedEye] = {}
         for capture in captures:
-            for index, eye in enumerate(eyes):
+            # The eye that this very capture came from needs no comparison, so it goes first.
+            for index, eye in sorted(enumerate(eyes), key=lambda e: e[1].capture is not capture):
                 if eye.capture is capture or self.same_eye(capture, eye.capture):
                     found[index] = MatchedEye(eye, capture)
                     break

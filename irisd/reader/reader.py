@@ -17,12 +17,12 @@ from irisd.reader.focus import focus_for, lookahead
 from irisd.reader.health import PATIENCE_SECONDS, WHITE, LightWatch, exposure_fault, thumbnail
 from irisd.reader.host import Host
 from irisd.reader.illuminator import INFRARED, Illuminator
+from irisd.reader.pace import Pace
 from irisd.vision.types import Reason
 
 # A Pi's new rate waits behind the requests already queued, at the old rate.
 _SPEEDING_UP_SECONDS = 1.5
 _FRAMES_REMEMBERED = 8  # a stalled driver may hand back each of its old buffers in turn
-_SLACK = 0.75  # periods after a frame's delivery; at 1 the camera replaces it
 
 
 class CameraWanted(Exception):
@@ -46,13 +46,10 @@ class Reader:
         self.focus = focus_for(config, camera.abilities, link.lens_offset)
         self.exposure = ExposureControl(config, camera.abilities)
         self.follower = EyeFollower(link.clock)
+        self.pace = Pace(link.clock)
         self.sees_eye = False  # at the last look, though it may not have moved since
         self.lent = False  # to an administrator
         self.onlooker: Callable[[Frame], None] = lambda _: None
-        self.quickest_look = math.inf  # seconds, which tell how fast this processor is
-        self.piece_seconds = 0.0  # the longest that a piece of the liveness check lately took
-        self._delivery = math.inf  # the fewest seconds from a frame's beginning to its being read
-        self._newest: Frame
         self._thumbnail = np.zeros((1, 1), np.uint8)  # of the latest lit frame
         self._motion = MotionGate()
         self._light = LightWatch()
@@ -68,22 +65,10 @@ class Reader:
 
     def read(self) -> Frame:
         """The next frame, however it was lit."""
-        frame = self._newest = self.camera.read()
-        self._delivery = min(self._delivery, self.link.clock.monotonic() - frame.time)
+        frame = self.camera.read()
+        self.pace.note_frame(frame)
         self.link.serve()
         return frame
-
-    def is_newest(self, frame: Frame) -> bool:
-        """Whether no later one has been read, so that it can still be cropped."""
-        return frame is self._newest
-
-    def has_frame_waiting(self) -> bool:
-        next_time = self._newest.time + self._newest.period
-        return self.link.clock.monotonic() >= next_time + self._delivery
-
-    def seconds_to_spare(self, time: float) -> float:
-        """Before the frame that begins at this time must be read, lest the next replace it."""
-        return time + self._delivery + _SLACK * self._newest.period - self.link.clock.monotonic()
 
     def lit_frames(self, seconds: float, steady: Illumination | None = None) -> Iterator[Frame]:
         """At the full rate under a steady light, or else at the idle rate under flashes.
@@ -115,7 +100,7 @@ class Reader:
         began = self.link.clock.monotonic()
         eyes = self.follower.eyes_in(frame, both)
         if eyes:
-            self.quickest_look = min(self.quickest_look, self.link.clock.monotonic() - began)
+            self.pace.note_look(self.link.clock.monotonic() - began)
         self.sees_eye = bool(eyes)
         self._steer(frame, eyes, rocking)
         return eyes

@@ -85,6 +85,10 @@ class TissueWatch:
         self._hidden_at = min(self._hidden_at, frame.time) if self._lid.eye_hidden else math.inf
         self._followed_at = frame.time
 
+    def has_blinked(self, time: float) -> bool:
+        """Whether it did so lately enough for a look at the iris now to make that the sign."""
+        return time - self._blinked_at <= _AFTER_BLINK_SECONDS
+
     def await_blink(self, look_seconds: float) -> None:
         """From now on the pupil gets only a small share of the time, lest a blink be missed."""
         self._least_gap = look_seconds / _PUPIL_SHARE
@@ -97,7 +101,7 @@ class TissueWatch:
         gap = 0 if self.reflex_is_near else gap
         pupil_due = in_white_light and time - self._taken_at >= gap
         rested = time - self._taken_at >= _PUPIL_GAP_SECONDS
-        return pupil_due or self._has_blinked(time) or (rested and self._is_confirmation_due(time))
+        return pupil_due or self.has_blinked(time) or (rested and self._is_confirmation_due(time))
 
     def take(self, frame: Frame, eyes: Sequence[SeenEye], in_white_light: bool) -> None:
         eye = next((each for each in eyes if each.is_near(self._eye)), None)
@@ -110,7 +114,7 @@ class TissueWatch:
             self._backlog.keep_up()
             self._reflex = self._reflex or ReflexDetector(*self._baseline)
             reflex = self._reflex.shows_reflex(eye.grey, found)
-        blinked = self._has_blinked(frame.time)
+        blinked = self.has_blinked(frame.time)
         # The lids are followed from a picture of the open eye, so it must not be one of a blink.
         as_wide = eye.capture.quality.usable_area >= _AS_WIDE * self._open_area
         overdue = frame.time - self.confirmed_at >= 2 * _CONFIRMING_GAP_SECONDS
@@ -136,9 +140,6 @@ class TissueWatch:
                 self._lid.renew(frame.time, frame.small, iris)
             else:
                 self._lid = BlinkDetector(frame.time, frame.small, iris)
-
-    def _has_blinked(self, time: float) -> bool:
-        return time - self._blinked_at <= _AFTER_BLINK_SECONDS
 
     def _is_confirmation_due(self, time: float) -> bool:
         lid_is_up = time - self.missed_at >= _RISING_SECONDS

@@ -22,7 +22,7 @@ from irisd.synthetic.attacks import ATTACKS, Attacker
 from irisd.synthetic.people import IRIS_ALBEDO, Visitor
 from irisd.synthetic.scene import DAYLIGHT, Cornea, Picture, Placed
 from irisd.vision.capture import capture_iris
-from irisd.vision.liveness import STEPS, Sign
+from irisd.vision.liveness import STEPS, GlintTracker, Sign
 from tests.reader.doors import door_with, first, logged, portrait, results, standing, stored
 from tests.reader.spoofing import framing, orders, present
 
@@ -119,6 +119,30 @@ def test_a_blink_that_spoils_an_order_costs_another_and_counts_as_the_sign():
 
     assert visit(door, member(closure=closure)).sign == Sign.BLINK
     assert (results(door), len(orders(door))) == (["match"], 2)
+
+
+def test_in_daylight_a_blink_counts_though_it_is_over_before_the_order_is_judged(monkeypatch):
+    door, follow = door_for(NO_WHITE, "shade"), GlintTracker.follow
+    monkeypatch.setattr(GlintTracker, "follow", lambda *a: door.clock.sleep(0.045) or follow(*a))
+
+    def closure(time):
+        began = orders(door)[0][2].at if orders(door) else np.inf
+        return np.interp(time - began, [0, 0.08, 0.1, 0.22], [0, 1, 1, 0])
+
+    seen = visit(door, member(closure=closure))
+    assert (seen.result, seen.sign) == ("match", Sign.BLINK)
+
+
+def test_a_blink_that_did_not_count_is_asked_for_again_at_once():
+    door = door_for(NO_WHITE)
+
+    def closure(time):
+        began = asked_to_blink(door)[0] + 0.4 if asked_to_blink(door) else np.inf
+        return np.interp(time - began, [0, 0.08, 0.3], [0, 0.6, 0])
+
+    door.run(member(closure=closure), 2.2)
+    first_time, second_time, *_ = asked_to_blink(door)
+    assert 0.6 < second_time - first_time < 0.9
 
 
 def test_an_exempt_member_gives_no_sign_but_a_print_of_them_is_still_refused():
