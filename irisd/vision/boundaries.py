@@ -142,9 +142,8 @@ def fit_iris(half: Grey, tone: Tone, pupil: Boundary, rough: Circle, lids: Lids)
     """The limbus, from the picture at half size. The rough circle fits its sides."""
     radius = rough.r / (1 + pupil.squeeze.plus)
     radii = radius * _IRIS_RADII
-    polar = _polar(
-        half, Circle(pupil.x, pupil.y, radius).moved(0, 0, 0.5), pupil.squeeze, _IRIS_BAND
-    )
+    halved = Circle(pupil.x, pupil.y, radius).moved(0, 0, 0.5)
+    polar = _polar(half, halved, pupil.squeeze, _IRIS_BAND)
     # The logarithm makes an edge count alike in light and in shadow.
     span = tone.white - tone.black
     level = cv2.log(at_most(positive_part(polar - tone.black), span) + 0.08 * span)
@@ -187,7 +186,7 @@ def _trace_pupil(grey: Grey, rough: Boundary, lids: Lids) -> Traced:
     evidence *= _UNDER_LID.take(shows)[:, None]
 
     last = len(_PUPIL_RADII) - _PUPIL_EDGE
-    shape, step = peak(_PUPIL_BANK.score(np.sqrt(evidence[::2].copy()), _PUPIL_EDGE, last))
+    shape, step = peak(_PUPIL_BANK.score(np.sqrt(evidence[::2]), _PUPIL_EDGE, last))
     step += _PUPIL_EDGE
     weights = _PUPIL_WEIGHTS * (shows + _HIDDEN_WEIGHT)
     steps, support = follow_edge(evidence, _PUPIL_SHAPES[shape] + step, weights, _PUPIL_BENDING)

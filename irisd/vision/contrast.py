@@ -75,10 +75,11 @@ def reliability(pattern: Pattern) -> Floats:
     slant = (one - other) / cv2.addWeighted(one, _SLANT, other, _SLANT, 1e-3)
     shade = positive_part(_rough_median(brightness, visible) - brightness[::2, ::2])
     doubt: Floats = cv2.addWeighted(slant * slant, 1, shade, 1 / _SHADE, 1)
-    lash_free: Floats = cv2.resize((1 / 255) / doubt, (COLUMNS, ROWS))
-    shown = -visible.view(np.uint8)  # 255 where it shows
-    lash_free *= cv2.bitwise_and(cv2.blur(shown, _RIM_WINDOW), shown)
-    return lash_free
+    # The mask is blurred as bytes, which is quicker, so the division also takes out their 255.
+    shown = visible.view(np.uint8) * 255
+    trust: Floats = cv2.resize((1 / 255) / doubt, (COLUMNS, ROWS))
+    trust *= cv2.bitwise_and(cv2.blur(shown, _RIM_WINDOW), shown)
+    return trust
 
 
 def _local_energy(steps: Floats) -> Floats:

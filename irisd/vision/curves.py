@@ -5,7 +5,7 @@ and parabolas in an upright one, are the same few shapes slid along the rays. So
 scores every shape at every position: a Hough transform without the loop.
 
 On arrays this small, a call costs more than its arithmetic. So vision works in place where it can,
-and prefers `a.dot(b)` to `a @ b`, and OpenCV's sums and limits to numpy's: each takes half as long.
+and prefers `a.dot(b)` to `a @ b`, and OpenCV's sums and limits to numpy's, which cost more a call.
 """
 
 from functools import cache

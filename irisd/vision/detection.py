@@ -71,9 +71,9 @@ class ScaleView(NamedTuple):
         for x, y in islice(voted_centres(self.slopes.halved(), voters, _CENTRES_APART), _CENTRES):
             yield Circle(x, y, 0).moved(self.left, self.top, 2 * self.shrink)[:2]
 
-    def centres_for(self, iris: Circle, voters: int = _VOTERS) -> list[Point]:
+    def centres_for(self, iris: Circle) -> list[Point]:
         """The centre with most votes wherever it is, and the next few if they are in this iris."""
-        voted = list(self.centres(voters))
+        voted = list(self.centres())
         return voted[:1] + [at for at in voted[1:] if math.dist(at, iris[:2]) < iris.r]
 
     def candidates(
@@ -205,10 +205,10 @@ def search_for_other_eye(pyramid: Pyramid, first: EyeCandidate) -> Iterator[EyeC
 def _at_every_scale(pyramid: Pyramid, first: EyeCandidate) -> list[EyeCandidate]:
     """A candidate and its rivals: a better one, a smaller eye in it, or a larger one round it."""
     view = pyramid.view(SHRINK, first.iris[:2])
-    strong = view.centres_for(first.iris)
+    strong = list(view.centres())
     faint = [
         centre
-        for centre in view.centres_for(first.iris, _FAINT_VOTERS)
+        for centre in view.centres(_FAINT_VOTERS)
         if all(math.dist(centre, other) > SHRINK for other in strong)
     ]
     usual = [first, *view.rivals(strong + faint, first)]

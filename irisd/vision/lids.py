@@ -67,12 +67,8 @@ def find_lids(half: Grey, tone: Tone, pupil: Circle, iris: Circle) -> Lids:
 
 
 def lid_height(lid: Lid, x: Floats, lowered: float = 0) -> Floats:
-    slope = lid.slope - lid.bend * lid.x
-    height = lid.bend * x
-    height += slope - lid.bend * lid.x
-    height *= x
-    height += lid.y + lowered - slope * lid.x
-    return height
+    across = x - lid.x
+    return (lid.bend * across + lid.slope) * across + (lid.y + lowered)
 
 
 def between_lids(x: Floats, y: Floats, lids: Lids, above: float, below: float) -> Flags:

@@ -24,6 +24,7 @@ _LEAST_REACH = 160  # pixels, so that the eye stays in its window over the next 
 
 _MOST_TRACED = 5  # in one round; the winner is nearly always among the first three
 _HOPELESS = 0.5  # a candidate's score under which it is traced only if there is no other
+_NO_EYE = 0  # edge support with a round pupil, under which it is not even a turned eye
 SURE = 0.78  # edge support that ends the search; few wrong candidates reach it
 # An eye with narrow lids seldom gets that far. Less will do for a good candidate if little
 # suggests a mistake: its penalties are then taken off again, times the caution.
@@ -121,6 +122,8 @@ def trace(pyramid: Pyramid, candidate: EyeCandidate) -> SegmentedEye:
         )
         found = Segmentation(rim.boundary, limbus.boundary, *lids, support, tone, rough.score)
         traced.append(SegmentedEye(window, grey, found, is_fair or support >= SURE))
+        if support < _NO_EYE:
+            break
     return max(traced, key=lambda eye: eye.segmentation.edge_support)
 
 
