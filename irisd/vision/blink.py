@@ -38,9 +38,10 @@ _SWAY_PIXELS = 4  # by which the head may move between pictures, or leave a stra
 # Likenesses to the open eye, where 1 is the same.
 _OPEN_LIKENESS, _OPEN_EDGE_LIKENESS = 0.8, 0.7  # of the whole eye, and of its upright edges
 _HIDDEN_LIKENESS = 0.7  # of the limbus: over 0.9 while it shows, and mostly under 0.4 if hidden
-_MOST_TOP_LEAD = 0.35  # of its top over its bottom; a cover from below gives nearly 1
 _NEARLY_SHUT = 0.05  # above the least likeness of the whole eye
-_LEAST_BOTTOM_LEAD = 0.12  # of the eye's bottom over its top, with the lid part way down
+# A lid leaves the bottom of the eye for last. In some picture it still shows, and leads the top in
+# likeness. In none is it far behind.
+_SHOWING_LIKENESS, _PART_WAY_LEAD, _LEAST_LEAD = 0.5, 0.1, -0.45
 _KEPT_LIKENESS = 0.7  # of a part of the face
 
 # Brightness is compared as a logarithm, so 0.1 is about a tenth, whatever the exposure.
@@ -49,7 +50,7 @@ _MOST_CHANGED = 0.35  # share of any patch of the face, a finger wide
 _SHADOW = 0.2  # by which a lid may shade what it does not cover
 _FAINT = 0.015  # contrast under this may be noise
 _NOISE = 0.002  # the slope of brightness, for each pixel, on blank skin
-_MOST_ERASED = 5.0  # times less detail; a lid that smooths a crease gives up to 4.6
+_MOST_ERASED = 4.0  # times less detail: a real blink gives up to 2.2, and a finger 6 or more
 _LEAST_BAND_CONTRAST = 0.025  # of a line across the face, against the skin above or below it
 _LEAST_BALANCE = 0.22  # a real lid gives 0.3 or more, and a slanting finger about 0.1
 _SKIN_TOLERANCE = 0.45  # between the lid and the skin round the eye
@@ -76,7 +77,7 @@ def _widened(box: _Box, pixels: int) -> _Box:
 
 
 _WHOLE = slice(0, _Y.size), slice(0, _X.size)
-_EYE = _box(-1.3, 1.3, -0.9, 0.9)
+_EYE, _TOP, _BOTTOM = (_box(-1.3, 1.3, *rows) for rows in ((-0.9, 0.9), (-0.9, 0), (0.3, 1.1)))
 # The pupil is left out of these, because it may belong to an eye behind a hole in a print.
 _UPPER_LIMBUS = _both_sides(0.4, 1.3, -0.5, 0)
 _LOWER_LIMBUS = _both_sides(0.75, 1.4, 0.1, 0.55)
@@ -85,8 +86,8 @@ _BANDS_ABOVE = [_both_sides(0, 1.2, top, top + 0.8) for top in (-3.9, -3.2, -2.5
 _FACE = (np.abs(_X) > 3.0) | (_Y < -2.4) | (_Y > 1.8)
 # Views are lined up by the top of the cheek as well, since the rest of a face may be blank.
 _STEADY = _FACE | (_Y > 1.2)
-# The corners of the eye change in a blink, but a shut eye has as much detail there as an open one.
-_FACE_AND_CORNERS = (np.abs(_X) > 2.1) | (_Y < -2.9) | (_Y > 2.2)
+# Nearer in, the corners of the eye and the lower lid may change in a blink, but keep their detail.
+_FACE_AND_RIM = (np.abs(_X) > 2.3) | (_Y < -2.9) | (_Y > 1.4)
 
 
 class LidClosure(NamedTuple):
@@ -188,25 +189,26 @@ def _blink(
     shut = views[int(showing.argmin())]
     ajar = showing - showing.min()
     closed_at = views[int((ajar < _NEARLY_SHUT).argmax())].time
-    upper, lower = (
-        np.mean([[_likeness(open_eye, view, side) for view in views] for side in sides], axis=0)
-        for sides in (_UPPER_LIMBUS, _LOWER_LIMBUS)
+    top, bottom = (
+        np.array([_likeness(open_eye, view, half) for view in views]) for half in (_TOP, _BOTTOM)
     )
-    is_blink = (
+    comes_down = (
         closed_at - start <= _CLOSING_SECONDS
         and (ajar[-1] >= _NEARLY_SHUT or end - views[-1].time >= _OPENING_SECONDS)
-        and upper.min() < _HIDDEN_LIKENESS
-        and (upper - lower).max() <= _MOST_TOP_LEAD
+        and _hidden_in_any(open_eye, views, _UPPER_LIMBUS)
+        and ((bottom >= _SHOWING_LIKENESS) & (bottom - top >= _PART_WAY_LEAD)).any()
+        and (bottom - top >= _LEAST_LEAD).all()
         and all(_balance(open_eye, view) >= _LEAST_BALANCE for view in views)
-        and _looks_like_lid(open_eye, views, shut)
-        and _face_stayed(earlier, open_eye)
-        and all(_face_stayed(open_eye, view) for view in views)
-        and (
-            _clear_above(open_eye, [earlier, *views]) or _is_lid_in_close_up(open_eye, views, shut)
-        )
     )
-    covered_iris = bool(lower.min() < _HIDDEN_LIKENESS)
-    return LidClosure(start, end, covered_iris) if is_blink else None
+    if not (comes_down and _looks_like_lid(open_eye, views, shut)):
+        return None
+    if not (_face_stayed(earlier, open_eye) and all(_face_stayed(open_eye, v) for v in views)):
+        return None
+    # A close-up has no face to tell of a card or a finger, so there the lid's own shape must do.
+    clear_above = _clear_above(open_eye, [earlier, *views])
+    if not (clear_above or (open_eye.close_up and _is_rounded(open_eye, shut))):
+        return None
+    return LidClosure(start, end, _hidden_in_any(open_eye, views, _LOWER_LIMBUS))
 
 
 def _view(time: float, grey: Grey, iris: Circle) -> _FaceView:
@@ -278,6 +280,11 @@ def _likeness(open_eye: _FaceView, view: _FaceView, box: _Box) -> float:
     return float(((2 * after @ before.ravel() + floor) / (energy + floor)).max())
 
 
+def _hidden_in_any(open_eye: _FaceView, views: list[_FaceView], sides: list[_Box]) -> bool:
+    likenesses = (sum(_likeness(open_eye, view, side) for side in sides) / 2 for view in views)
+    return any(likeness < _HIDDEN_LIKENESS for likeness in likenesses)
+
+
 def _balance(open_eye: _FaceView, view: _FaceView) -> float:
     """The change on one side of the eye, as a share of that on the side that changed more."""
     # Faint changes are noise, and one dark streak of lashes must not outweigh the rest.
@@ -328,7 +335,7 @@ def _face_stayed(before: _FaceView, after: _FaceView) -> bool:
     well_inside = cv2.erode(seen.view(np.uint8), np.ones((15, 15), np.uint8), borderValue=(0,))
     return bool(
         (changed_area / np.maximum(area, 0.3)).max() <= _MOST_CHANGED
-        and (erased * well_inside * _FACE_AND_CORNERS).max() <= _MOST_ERASED
+        and (erased * well_inside * _FACE_AND_RIM).max() <= _MOST_ERASED
     )
 
 
@@ -352,28 +359,14 @@ def _clear_above(open_eye: _FaceView, views: list[_FaceView]) -> bool:
     return any(stayed(left) and stayed(right) for left, right in _BANDS_ABOVE)
 
 
-def _is_lid_in_close_up(open_eye: _FaceView, views: list[_FaceView], shut: _FaceView) -> bool:
-    """With no face in view, a card or a finger could come down, or the print slide or tip."""
-    # A lid leaves the bottom of the eye for last, and a print that slides or tips does not.
-    top, bottom = _box(-1.3, 1.3, -0.9, 0), _box(-1.3, 1.3, 0.3, 1.1)
-    leads = [_likeness(open_eye, view, top) - _likeness(open_eye, view, bottom) for view in views]
-    # A lid is rounded, and a card is not.
+def _is_rounded(open_eye: _FaceView, shut: _FaceView) -> bool:
+    """Whether the lid is shaded across, unlike a card, and has no sides, unlike a finger."""
     shading = np.median(np.ptp(shut.level[_box(-0.9, 0.9, -1, -0.2)], axis=1))
-    return bool(
-        open_eye.close_up
-        and min(leads) <= -_LEAST_BOTTOM_LEAD
-        and max(leads) <= _MOST_TOP_LEAD
-        and shading >= _LEAST_LID_SHADING
-        and _upright_edge(open_eye, shut) <= _MOST_UPRIGHT_EDGE
-    )
-
-
-def _upright_edge(open_eye: _FaceView, shut: _FaceView) -> float:
-    """The strongest new edge that runs straight up from the eye, as the side of a finger does."""
-    box = _box(-3, 3, -2, -0.5)
-    rows = shut.inside[box].any(axis=1)
-    if not rows.any():
-        return 0.0
-    profile, earlier = (np.median(each.level[box][rows], axis=0)[None] for each in (shut, open_eye))
-    sharp, before = (np.abs(each - cv2.blur(each, (9, 1))) for each in (profile, earlier))
-    return float((sharp - cv2.dilate(before, np.ones((1, 5), np.uint8))).max())
+    above = _box(-3, 3, -2, -0.5)
+    rows = shut.inside[above].any(axis=1)
+    if shading < _LEAST_LID_SHADING or not rows.any():
+        return False
+    profiles = (np.median(view.level[above][rows], axis=0)[None] for view in (shut, open_eye))
+    edges, old_edges = (np.abs(profile - cv2.blur(profile, (9, 1))) for profile in profiles)
+    new_edges = edges - cv2.dilate(old_edges, np.ones((1, 5), np.uint8))
+    return bool(new_edges.max() <= _MOST_UPRIGHT_EDGE)

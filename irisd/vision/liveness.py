@@ -130,8 +130,9 @@ def _separate(picture: Grey) -> tuple[Grey, Grey]:
 def _coarse_detail(picture: Grey, place: tuple[int, int], reach: int) -> Floats:
     """Round a place, at half size for speed, and without shading, which changes with the LEDs."""
     margin = 6  # pixels at half size, from which the shading at the edge is taken
+    side = 2 * margin + 1
     values = cv2.pyrDown(_around(picture, place, reach + 2 * margin)).astype(np.float32)
-    return (values - cv2.blur(values, (2 * margin + 1,) * 2))[margin:-margin, margin:-margin]
+    return (values - cv2.blur(values, (side, side)))[margin:-margin, margin:-margin]
 
 
 def _around(picture: Grey, place: tuple[int, int], reach: int) -> Grey:
@@ -143,7 +144,7 @@ def _glint_cells(cornea: Grey) -> list[Flags]:
 
     A glint is a peak and not a blob, since it may touch the other glint or a window's reflection.
     """
-    rows, columns = np.indices(cornea.shape, sparse=True)
+    rows, columns = np.ogrid[: cornea.shape[0], : cornea.shape[1]]
     inside = (rows - _CORNEA) ** 2 + (columns - _CORNEA) ** 2 <= _CORNEA**2
     smooth = cv2.GaussianBlur(cornea.astype(np.float32), (0, 0), _PEAK_SMOOTHING)
     bright = inside & (cornea >= max(_FAINTEST_SHARE * cornea[inside].max(), _FAINTEST_GLINT))

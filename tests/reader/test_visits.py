@@ -28,7 +28,7 @@ from tests.reader.doors import (
 
 # Fewer frames keep the long scenes quick.
 UNHURRIED = structs.replace(NO_LIVENESS, camera=CameraConfig(frame_rate=10, idle_frame_rate=5))
-FACE = (1536, 640)
+FACE = (1536, 896)
 
 
 def with_camera(**keys):

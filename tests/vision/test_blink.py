@@ -112,7 +112,7 @@ def test_a_skin_coloured_finger_that_waits_over_the_brow_is_no_lid(seen_coming):
     assert not any(detector.add(0.25 + n / 30, picture(tip)) for n, tip in enumerate(tips, 1))
 
 
-@pytest.mark.parametrize("degrees", range(-90, 91, 15))
+@pytest.mark.parametrize("degrees", range(0, 360, 20))
 @pytest.mark.parametrize("brow", [True, False])
 def test_a_finger_of_the_skins_own_grey_is_no_lid_from_any_side(degrees, brow):
     paper, iris = render_eye(1, FACE), Circle(*true_circles(1, FACE)[1])
