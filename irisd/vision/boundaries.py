@@ -6,6 +6,7 @@ is then sought with the same foreshortening.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -148,14 +149,14 @@ def fit_iris(half: Grey, tone: Tone, pupil: Boundary, rough: Circle, lids: Lids)
     span = tone.white - tone.black
     level = cv2.log(at_most(positive_part(polar - tone.black), span) + 0.08 * span)
     slope = level.dot(_slopes(len(radii), _IRIS_BLUR))
-    first = min(int(radii.searchsorted(1.2 * pupil.r + 4)), len(radii) - 1)  # clear of the rim
+    first = min(bisect_left(radii, 1.2 * pupil.r + 4), len(radii) - 1)  # clear of the rim
     slope[:, :first] = 0
     slope *= clear_of_liner(slope, _LINER_SPAN, _LINER_FALL)
     steepness = np.abs(slope)
     steepness += 2 * cv2.mean(steepness.take(_SIDE_RAYS, 0))[0] + 1e-4
     evidence = (slope / steepness).dot(_SHARPENING)
 
-    both_sides, weaker_side = _IRIS_ARCS.score(cv2.add(evidence[::2], evidence[1::2]), first)
+    both_sides, weaker_side = _IRIS_ARCS.score(evidence[::2] + evidence[1::2], first)
     scores = cv2.addWeighted(both_sides, 0.15, weaker_side, 0.2, 0)
     shape, step = peak(scores - _IRIS_PENALTIES[:, first:])
     start = _IRIS_SHAPES[shape] + (first + step)
@@ -179,7 +180,7 @@ def _trace_pupil(grey: Grey, rough: Boundary, lids: Lids) -> Traced:
     # The low quantile finds the pupil's level even where glints line its rim.
     inside, beyond = quantile(polar[:, 0:10:2], 0.37), polar[:, 24:32:2]
     departure, glints = _departure_from_pupil(polar, inside, beyond)
-    blur = round(max(1.2, _PUPIL_BLUR / rough.r / _PUPIL_STEP), 1)
+    blur = round(10 * max(1.2, _PUPIL_BLUR / rough.r / _PUPIL_STEP)) / 10
     evidence = positive_part(departure.dot(_slopes(len(_PUPIL_RADII), min(blur, 12))))
     evidence[glints] = 0
     shows = rays_between_lids(rough, _RAYS, lids, _PUPIL_LID_MARGIN * rough.r, 0)

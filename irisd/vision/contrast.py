@@ -76,9 +76,10 @@ def reliability(pattern: Pattern) -> Floats:
     shade = positive_part(_rough_median(brightness, visible) - brightness[::2, ::2])
     doubt: Floats = cv2.addWeighted(slant * slant, 1, shade, 1 / _SHADE, 1)
     # The mask is blurred as bytes, which is quicker, so the division also takes out their 255.
-    shown = visible.view(np.uint8) * 255
+    shown: Grey = visible.view(np.uint8) * 255
     trust: Floats = cv2.resize((1 / 255) / doubt, (COLUMNS, ROWS))
-    trust *= cv2.bitwise_and(cv2.blur(shown, _RIM_WINDOW), shown)
+    shown &= cv2.blur(shown, _RIM_WINDOW)
+    trust *= shown
     return trust
 
 

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from irisd.vision.curves import CurveBank, column_maxima, filter_matrix, peak, without_glints
+from irisd.vision.curves import (
+    CurveBank,
+    column_maxima,
+    filter_matrix,
+    peak,
+    sample,
+    without_glints,
+)
 from irisd.vision.outlines import harmonic_basis
 from irisd.vision.tone import stretch_table
 from irisd.vision.types import Boundary, Circle, Flags, Floats, Grey, Lid, Tone
@@ -15,10 +22,10 @@ Lids = tuple[Lid | None, Lid | None]  # the upper and the lower
 # The lids are sought in an upright patch, measured in iris radii from the iris's centre. Each of
 # its rays runs downwards, and is a weighted mean of five columns, so that single lashes fade.
 _STEP = 0.035
-_STEP_ACROSS = 0.05
-_ACROSS = (_STEP_ACROSS * np.arange(-22, 23)).astype(np.float32)
+_ACROSS = np.linspace(-1.1, 1.1, 45, dtype=np.float32)
 _DOWN = (_STEP * np.arange(-36, 37)).astype(np.float32)
 _RAY_X = _ACROSS[1::3]
+_PATCH_X, _PATCH_Y = np.meshgrid(_ACROSS, _DOWN, indexing="ij")
 _ONTO_RAYS = filter_matrix(len(_ACROSS), np.array([1, 4, 6, 4, 1])).T[1::3].copy()
 _DOWNWARD_SLOPES = filter_matrix(len(_DOWN), np.array([-1, -4.5, -6.4, 0, 6.4, 4.5, 1]) / 70)
 _LOG = np.log(np.arange(256, dtype=np.float32) + 20)  # an edge counts alike in light and shadow
@@ -68,7 +75,11 @@ def find_lids(half: Grey, tone: Tone, pupil: Circle, iris: Circle) -> Lids:
 
 def lid_height(lid: Lid, x: Floats, lowered: float = 0) -> Floats:
     across = x - lid.x
-    return (lid.bend * across + lid.slope) * across + (lid.y + lowered)
+    height = lid.bend * across
+    height += lid.slope
+    height *= across
+    height += lid.y + lowered
+    return height
 
 
 def between_lids(x: Floats, y: Floats, lids: Lids, above: float, below: float) -> Flags:
@@ -97,7 +108,8 @@ def rays_between_lids(ring: Boundary, rays: int, lids: Lids, above: float, below
 
 def _horizontal_edges(half: Grey, tone: Tone, pupil: Circle, iris: Circle) -> Floats:
     """Rays by heights: towards 1 where the picture brightens downwards, and -1 upwards."""
-    patch = _patch(half, iris.moved(0, 0, 0.5))
+    x, y, radius = iris.moved(0, 0, 0.5)
+    patch = sample(half, _PATCH_X * radius + x, _PATCH_Y * radius + y)
     patch = without_glints(patch, _GLINT_SIZE, _GLINT_HEIGHT * (tone.white - tone.black))
     slope = _ONTO_RAYS.dot(cv2.LUT(patch, _LOG.take(stretch_table(tone)))).dot(_DOWNWARD_SLOPES)
     across, down = _RAY_X - (pupil.x - iris.x) / iris.r, _DOWN - (pupil.y - iris.y) / iris.r
@@ -105,14 +117,6 @@ def _horizontal_edges(half: Grey, tone: Tone, pupil: Circle, iris: Circle) -> Fl
     # Saturating lets a long faint line beat a short strong one.
     steepness = np.abs(slope)
     return slope / (steepness + (2 * cv2.mean(steepness)[0] + 1e-4))
-
-
-def _patch(grey: Grey, iris: Circle) -> Grey:
-    """The picture at `_ACROSS` (rows) by `_DOWN` (columns)."""
-    left, top = iris.x + _ACROSS.item(0) * iris.r, iris.y + _DOWN.item(0) * iris.r
-    to_picture = np.array([[0, _STEP_ACROSS * iris.r, left], [_STEP * iris.r, 0, top]])
-    size, flags = (len(_DOWN), len(_ACROSS)), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(grey, to_picture, size, None, flags, cv2.BORDER_REPLICATE)
 
 
 def _upper_lid(evidence: Floats, stop: int, iris: Circle) -> Lid | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisd.vision.curves import column_maxima, quantile, sample
+from irisd.vision.curves import column_maxima, count, quantile, sample
 from irisd.vision.outlines import harmonic_basis, outline
 from irisd.vision.tone import camera_level
 from irisd.vision.types import Grey, NormalisedIris, PoorCapture, Quality, Reason, Segmentation
@@ -68,7 +68,7 @@ ENROLLMENT = Gate(
 def measure(grey: Grey, segmentation: Segmentation, normalised: NormalisedIris) -> Quality:
     pupil, iris, tone = segmentation.pupil, segmentation.iris, segmentation.tone
     visible = normalised.visible.view(np.uint8)
-    shown = cv2.countNonZero(visible)
+    shown = count(normalised.visible)
     level = cv2.mean(normalised.pixels, visible if shown else None)[0]
     # Between points a little way apart round the iris, so that shading counts for nothing.
     pixels, shows = normalised.pixels[2::4], visible[2::4]

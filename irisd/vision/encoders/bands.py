@@ -70,7 +70,7 @@ def encode(normalised: NormalisedIris) -> Code:
     # zero-crossing flips at the least noise, so its bit weighs little.
     power = response * response
     floor = _AMPLITUDE_FLOOR * cv2.sumElems(power)[0] / (count(shows) + 1) + 1e-12
-    amplitude = cv2.sqrt(cv2.filter2D(power, -1, _AMPLITUDE_WINDOW, delta=floor))
+    amplitude = np.sqrt(cv2.filter2D(power, -1, _AMPLITUDE_WINDOW, delta=floor))
     response *= reliability(pattern)[_RINGS]
     response /= amplitude
     weights = cv2.convertScaleAbs(response, alpha=_WEIGHT_SCALE)  # rounded, as uint8
@@ -88,7 +88,7 @@ def _whitened(detail: Floats, dilation: float) -> Floats:
     power = cv2.blur(squares[:, ::2] + squares[:, 1::2], _SPECTRUM_WINDOW)
     floor = _SPECTRUM_FLOOR * cv2.mean(power)[0] + 1e-9
     spectrum *= _PASS_BAND * cv2.pow(power + floor, -_WHITENING)
-    sunk = 0 if math.isnan(dilation) else round(_SINKING * (dilation - _USUAL_DILATION), 1)
+    sunk = 0 if math.isnan(dilation) else round(10 * _SINKING * (dilation - _USUAL_DILATION)) / 10
     rings = _cosines(-sunk)[_RINGS].dot(parts)[:, 1:]
     packed = cv2.copyMakeBorder(rings, 0, 0, 0, COLUMNS - rings.shape[1], cv2.BORDER_CONSTANT)
     return cv2.idft(packed, flags=cv2.DFT_ROWS | cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE)
