@@ -75,10 +75,10 @@ class TissueWatch:
         if not self._lid or self.sign:
             return
         if blink := self._lid.add(frame.time, frame.small):
-            if blink.covered_iris:
-                self._blinked_at = frame.time
-            else:
+            if not blink.covered_iris:
                 self.half_blinked = True
+            elif not blink.could_be_finger:
+                self._blinked_at = frame.time
         was_shut = frame.time - self._hidden_at >= _SHORTEST_BLINK_SECONDS
         if was_shut and not self._lid.eye_hidden and self._blinked_at != frame.time:
             self.missed_at = frame.time

@@ -39,9 +39,10 @@ _SWAY_PIXELS = 4  # by which the head may move between pictures, or leave a stra
 _OPEN_LIKENESS, _OPEN_EDGE_LIKENESS = 0.8, 0.7  # of the whole eye, and of its upright edges
 _HIDDEN_LIKENESS = 0.7  # of the limbus: over 0.9 while it shows, and mostly under 0.4 if hidden
 _NEARLY_SHUT = 0.05  # above the least likeness of the whole eye
-# A lid leaves the bottom of the eye for last. In some picture it still shows, and leads the top in
-# likeness. In none is it far behind.
-_SHOWING_LIKENESS, _PART_WAY_LEAD, _LEAST_LEAD = 0.5, 0.1, -0.45
+# A lid leaves the bottom of the eye for last: in some picture that still shows, and leads the top.
+# While the top shows, it is untouched.
+_UNTOUCHED_LIKENESS, _SHOWING_LIKENESS, _PART_WAY_LEAD = 0.87, 0.5, 0.1
+_MOST_PRINT_LIKENESS = 0.88  # to the open eye, moved and tipped; real lids give up to 0.82
 _KEPT_LIKENESS = 0.7  # of a part of the face
 
 # Brightness is compared as a logarithm, so 0.1 is about a tenth, whatever the exposure.
@@ -81,6 +82,7 @@ _EYE, _TOP, _BOTTOM = (_box(-1.3, 1.3, *rows) for rows in ((-0.9, 0.9), (-0.9, 0
 # The pupil is left out of these, because it may belong to an eye behind a hole in a print.
 _UPPER_LIMBUS = _both_sides(0.4, 1.3, -0.5, 0)
 _LOWER_LIMBUS = _both_sides(0.75, 1.4, 0.1, 0.55)
+_FINGER_SIDES = _both_sides(1, 2.1, -1, -0.5)
 _BANDS_ABOVE = [_both_sides(0, 1.2, top, top + 0.8) for top in (-3.9, -3.2, -2.5, -2.1)]
 # Beyond the reach of the lids, their lashes and the fold above them.
 _FACE = (np.abs(_X) > 3.0) | (_Y < -2.4) | (_Y > 1.8)
@@ -95,6 +97,7 @@ class LidClosure(NamedTuple):
     end: float  # and the first after it
     # Many natural blinks stop half way, and so would a lid that went behind half a print.
     covered_iris: bool
+    could_be_finger: bool  # the eye so fills the picture that a finger's sides would be outside it
 
 
 @dataclass
@@ -109,8 +112,7 @@ class _FaceView:
 
     @cached_property
     def detail(self) -> Floats:
-        """The level without shading."""
-        return self.level - cv2.blur(self.level, (15, 15))
+        return _without_shading(self.level, 15)
 
     @cached_property
     def upright_edges(self) -> Floats:
@@ -197,18 +199,24 @@ def _blink(
         and (ajar[-1] >= _NEARLY_SHUT or end - views[-1].time >= _OPENING_SECONDS)
         and _hidden_in_any(open_eye, views, _UPPER_LIMBUS)
         and ((bottom >= _SHOWING_LIKENESS) & (bottom - top >= _PART_WAY_LEAD)).any()
-        and (bottom - top >= _LEAST_LEAD).all()
         and all(_balance(open_eye, view) >= _LEAST_BALANCE for view in views)
     )
     if not (comes_down and _looks_like_lid(open_eye, views, shut)):
         return None
     if not (_face_stayed(earlier, open_eye) and all(_face_stayed(open_eye, v) for v in views)):
         return None
-    # A close-up has no face to tell of a card or a finger, so there the lid's own shape must do.
-    clear_above = _clear_above(open_eye, [earlier, *views])
-    if not (clear_above or (open_eye.close_up and _is_rounded(open_eye, shut))):
-        return None
-    return LidClosure(start, end, _hidden_in_any(open_eye, views, _LOWER_LIMBUS))
+    covered_iris = _hidden_in_any(open_eye, views, _LOWER_LIMBUS)
+    if _clear_above(open_eye, [earlier, *views]):
+        return LidClosure(start, end, covered_iris, could_be_finger=False)
+    # A close-up has no face to tell of a cover or a tipped print, so the lid alone must do.
+    is_lid = (
+        open_eye.close_up
+        and (bottom[top >= _SHOWING_LIKENESS] >= _UNTOUCHED_LIKENESS).all()
+        and _is_rounded(open_eye, shut)
+        and not _only_tipped(open_eye, views)
+    )
+    could_be_finger = not any(shut.inside[side].all() for side in _FINGER_SIDES)
+    return LidClosure(start, end, covered_iris, could_be_finger) if is_lid else None
 
 
 def _view(time: float, grey: Grey, iris: Circle) -> _FaceView:
@@ -370,3 +378,19 @@ def _is_rounded(open_eye: _FaceView, shut: _FaceView) -> bool:
     edges, old_edges = (np.abs(profile - cv2.blur(profile, (9, 1))) for profile in profiles)
     new_edges = edges - cv2.dilate(old_edges, np.ones((1, 5), np.uint8))
     return bool(new_edges.max() <= _MOST_UPRIGHT_EDGE)
+
+
+def _only_tipped(open_eye: _FaceView, views: list[_FaceView]) -> bool:
+    """Whether some view shows the open eye still, but squashed or elsewhere, as in a print."""
+    rows, columns = _box(-1.1, 1.1, -1, 1)
+    pictures = [_without_shading(view.level, 7) for view in views]
+    for height in (1, 0.8, 0.64, 0.5, 0.4):
+        tipped = cv2.resize(open_eye.level, None, fx=1, fy=height, interpolation=cv2.INTER_AREA)
+        eye = _without_shading(tipped, 7)[round(rows.start * height) : round(rows.stop * height)]
+        if any(_best_match(each, eye[:, columns])[0] > _MOST_PRINT_LIKENESS for each in pictures):
+            return True
+    return False
+
+
+def _without_shading(level: Floats, pixels: int) -> Floats:
+    return level - cv2.blur(level, (pixels, pixels))

@@ -16,6 +16,8 @@ from irisd.vision.segmentation import segment
 from irisd.vision.types import Circle, PoorCapture
 
 FACE = Shot(size=(200, 220), iris_radius=21)  # as the camera's small stream shows it
+# To the right and down, in iris radii, and the share of its height that a print loses as it tips.
+WAVES = [(0, 1.6, 0), (0, -2, 0), (3, 0, 0), (0, 0, 0.85), (0, 0.4, 0.6), (0.5, 0.7, 0.7)]
 
 
 def blinks(picture, iris, rate=30, down=0.08, shut=0.04, up=0.2):
@@ -60,7 +62,7 @@ def fakes(paper, iris):
         grey = np.where(along < edge, cover, paper * shadow)
         return np.where(np.abs(across) < width, grey, paper).astype(np.uint8)
 
-    yield from (partial(moved, *way) for way in [(0, 1.6, 0), (0, -2, 0), (3, 0, 0), (0, 0, 0.85)])
+    yield from (partial(moved, *way) for way in WAVES)
     for cover in (skin, 0.4 * skin, min(1.4 * skin, 255), 0.3 * paper):
         for way in [(y, 9, 0.8), (y, 9, 5), (y, 1.5, 0.8), (x, 9, 2), (-y, 9, 1)]:
             yield partial(covered, *way, cover)
@@ -170,6 +172,7 @@ def test_the_real_blinks_are_found_and_nothing_else(real_eyes, video, whole):
     for time, blink in zip(whole, found, strict=True):
         assert blink.start < time < blink.end
         assert blink.covered_iris == whole[time]
+        assert blink.could_be_finger == (video == "gaze.mp4")  # there the iris fills the picture
 
 
 @pytest.mark.parametrize("rate", [10, 30])
