@@ -126,9 +126,11 @@ class _Challenge:
         due, looks = self._link.clock.monotonic() + gap, 0
         for frame in frames:
             # The blink that spoiled an order may itself be the sign.
-            blinked = any(watch.has_blinked(frame.time) for watch in self._watches)
-            blinking = any(watch.may_be_blinking for watch in self._watches)
-            if blinking or (frame.time < due and not blinked):
+            if any(watch.has_blinked(frame.time) for watch in self._watches):
+                self._look(frame, both)
+                continue
+            # The glints are taken from the frame that an order starts at, so its eye must be open.
+            if frame.time < due or not all(watch.lid_is_up for watch in self._watches):
                 continue
             eyes, looks = self._look(frame, both), looks + 1
             # The white LED may be out by the end of another order, so the reflex goes first.

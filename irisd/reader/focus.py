@@ -142,8 +142,7 @@ class AutoFocus:
         probe = 0.0
         if rocking or frame.time >= self._probe_at:
             probe = _PROBES[int(frame.time / _PROBE_SECONDS) % len(_PROBES)]
-        farthest = _FARTHEST_DIOPTRES if is_still else _WAITING_DIOPTRES
-        coming = max(self._nominal * lookahead(growth), farthest)
+        coming = max(self._nominal * lookahead(growth), _FARTHEST_DIOPTRES)
         self._want(coming + self._estimate + probe)
         self._asked.append((frame.time, self.wanted))
 

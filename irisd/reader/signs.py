@@ -58,6 +58,12 @@ class TissueWatch:
         return 0 <= self._followed_at - self._hidden_at < _USUAL_BLINK_SECONDS and not self.sign
 
     @property
+    def lid_is_up(self) -> bool:
+        """Whether no blink is under way, or has only just ended."""
+        since_blink = self._followed_at - max(self._blinked_at, self.missed_at)
+        return not (self.may_be_blinking or since_blink < _RISING_SECONDS)
+
+    @property
     def reflex_is_near(self) -> bool:
         shrunk = self._reflex is not None and self._reflex.shrinkage >= LEAST_SHRINKAGE
         return shrunk and not self.sign
@@ -72,6 +78,7 @@ class TissueWatch:
 
     def follow_lid(self, frame: Frame) -> None:
         """Call it for every frame."""
+        self._followed_at = frame.time
         if not self._lid or self.sign:
             return
         if blink := self._lid.add(frame.time, frame.small):
@@ -83,11 +90,10 @@ class TissueWatch:
         if was_shut and not self._lid.eye_hidden and self._blinked_at != frame.time:
             self.missed_at = frame.time
         self._hidden_at = min(self._hidden_at, frame.time) if self._lid.eye_hidden else math.inf
-        self._followed_at = frame.time
 
     def has_blinked(self, time: float) -> bool:
         """Whether it did so lately enough for a look at the iris now to make that the sign."""
-        return time - self._blinked_at <= _AFTER_BLINK_SECONDS
+        return not self.sign and time - self._blinked_at <= _AFTER_BLINK_SECONDS
 
     def await_blink(self, look_seconds: float) -> None:
         """From now on the pupil gets only a small share of the time, lest a blink be missed."""
@@ -142,8 +148,7 @@ class TissueWatch:
                 self._lid = BlinkDetector(frame.time, frame.small, iris)
 
     def _is_confirmation_due(self, time: float) -> bool:
-        lid_is_up = time - self.missed_at >= _RISING_SECONDS
-        return lid_is_up and time - self.confirmed_at >= _CONFIRMING_GAP_SECONDS
+        return self.lid_is_up and time - self.confirmed_at >= _CONFIRMING_GAP_SECONDS
 
     def _is_theirs(self, capture: Capture) -> bool:
         self._backlog.keep_up()

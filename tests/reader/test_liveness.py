@@ -110,8 +110,9 @@ def test_half_a_blink_is_not_enough():
     assert visit(door_for(NO_WHITE), half).detail == LivenessFailure.HALF_BLINK
 
 
-def test_a_blink_that_spoils_an_order_costs_another_and_counts_as_the_sign():
-    door = door_for(NO_WHITE)
+@pytest.mark.parametrize("light", ["indoors", "shade"])
+def test_a_blink_that_spoils_an_order_costs_another_and_counts_as_the_sign(light):
+    door = door_for(NO_WHITE, light)
 
     def closure(time):
         began = orders(door)[0][2].at if orders(door) else np.inf
@@ -119,6 +120,7 @@ def test_a_blink_that_spoils_an_order_costs_another_and_counts_as_the_sign():
 
     assert visit(door, member(closure=closure)).sign == Sign.BLINK
     assert (results(door), len(orders(door))) == (["match"], 2)
+    assert closure(orders(door)[1][0].at - 0.05) == 0  # the glints were taken from an open eye
 
 
 def test_in_daylight_a_blink_counts_though_it_is_over_before_the_order_is_judged(monkeypatch):
