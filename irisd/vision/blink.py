@@ -40,7 +40,7 @@ _OPEN_LIKENESS, _OPEN_EDGE_LIKENESS = 0.8, 0.7  # of the whole eye, and of its u
 _HIDDEN_LIKENESS = 0.7  # of the limbus: over 0.9 while it shows, and mostly under 0.4 if hidden
 _NEARLY_SHUT = 0.05  # above the least likeness of the whole eye
 # A lid leaves the bottom of the eye for last: in some picture that still shows, and leads the top.
-# While the top shows, it is untouched.
+# It is untouched when the eye is widest, and for as long as the top shows.
 _UNTOUCHED_LIKENESS, _SHOWING_LIKENESS, _PART_WAY_LEAD = 0.87, 0.5, 0.1
 _MOST_PRINT_LIKENESS = 0.88  # to the open eye, moved and tipped; real lids give up to 0.82
 _KEPT_LIKENESS = 0.7  # of a part of the face
@@ -211,7 +211,7 @@ def _blink(
     # A close-up has no face to tell of a cover or a tipped print, so the lid alone must do.
     is_lid = (
         open_eye.close_up
-        and (bottom[top >= _SHOWING_LIKENESS] >= _UNTOUCHED_LIKENESS).all()
+        and bottom[top >= min(_SHOWING_LIKENESS, top.max())].min() >= _UNTOUCHED_LIKENESS
         and _is_rounded(open_eye, shut)
         and not _only_tipped(open_eye, views)
     )
