@@ -39,6 +39,9 @@ class HeldBans(Struct, frozen=True):
         """How many people they bear on."""
         return len(self.by_person)
 
+    def __contains__(self, person_id: str) -> bool:
+        return person_id in self.by_person
+
     def __iter__(self) -> Iterator[Ban]:
         return (ban for bans in self.by_person.values() for ban in bans)
 

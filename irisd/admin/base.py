@@ -52,9 +52,17 @@ class Context:
         return operation.run(self)
 
     def require_manager(self) -> None:
-        """Whatever gives rights begins with this."""
+        """Whatever gives rights begins with this.
+
+        Nothing is given while a ban is held. It could undo or get round one that the store lacks.
+        """
         if not self.store.get(MANAGER):
             raise Refused("only a manager door can give rights: run this at a manager")
+        if ban := next(iter(self.held_bans), None):
+            raise Fault(
+                f"no rights can be given until this door's bans are saved ({ban.cause}). "
+                "A running daemon saves them as soon as the store can be written"
+            )
 
     def log(self, event: str, person: Person | None = None, **fields: Any) -> None:
         """Logs who did what, in the transaction that does it."""
@@ -100,10 +108,13 @@ class Context:
         return list({person.id: person for person in found if person}.values())
 
     def find(self, typed: str) -> Person:
-        """Exactly one person, by name, id or member id."""
+        """Exactly one person, by name, id or member id, as any held bans leave them.
+
+        Someone whose removal is held is still found, since their data is still there to erase.
+        """
         people = self.people_called(typed)
         if len(people) == 1:
-            return people[0]
+            return self.held_bans.applied_to(people[0]) or people[0]
         if people:
             raise ambiguous(typed, people)
         if self.store.is_removed(typed) or self.store.former_ids(typed):

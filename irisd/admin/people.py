@@ -47,9 +47,11 @@ class ListPeople(Operation[list[Member]]):
     role: ClassVar[Role] = Role.VIEWER
 
     def run(self, context: Context) -> list[Member]:
-        sides, people = context.store.sides(), context.store.people()
-        people_now = context.held_bans.applied_to_all(people)
-        return [as_member(person, sides.get(person.id, [])) for person in people_now]
+        sides, held = context.store.sides(), context.held_bans
+        return [
+            with_eyes(context, each) if each.id in held else as_member(each, sides.get(each.id, []))
+            for each in held.applied_to_all(context.store.people())
+        ]
 
 
 class ListWaiting(Operation[list[str]]):
@@ -184,7 +186,15 @@ def as_member(person: Person, eyes: list[Side]) -> Member:
 
 
 def with_eyes(context: Context, person: Person) -> Member:
-    return as_member(person, sorted(eye.side for eye in context.store.enrollments(person.id)))
+    return as_member(person, sorted(eye.side for eye in eyes_in_force(context, person)))
+
+
+def eyes_in_force(context: Context, person: Person) -> list[Eye]:
+    """Those that are stored, less any that a held `unenroll` has yet to delete."""
+    eyes = context.store.enrollments(person.id)
+    if person.id in context.held_bans:
+        return [eye for eye in eyes if not is_retired(eye, person)]
+    return eyes
 
 
 def checked_rights(person: Person, rights: Rights, calendar: Calendar) -> dict[str, object]:
@@ -257,6 +267,8 @@ def save_change(
     context: Context, before: Person | None, after: Person, where: str | None = None
 ) -> None:
     """Saves a person, deletes the eyes that they have retired, and logs what is different."""
+    if after.id in context.held_bans:  # they are saved with this change, and count as part of it
+        before = context.store.person(after.id)
     if before == after:
         return
     with context.store.transaction():
@@ -287,7 +299,8 @@ def _apply(context: Context, before: Person | None, after: Person) -> Member:
     gives = relabelled or widened(before, after, calendar)
     if gives:
         context.require_manager()
-    only_takes = before and not gives and widened(after, before, calendar)
+    stored = context.store.person(after.id)  # so a ban that is given again is still said to hold
+    only_takes = stored and not gives and widened(after, stored, calendar)
     with context.banning(after) if only_takes else nullcontext():
         save_change(context, before, after)
     return with_eyes(context, after)

@@ -22,6 +22,7 @@ from irisd.access.rights import refusal
 from irisd.access.roles import Role
 from irisd.access.schedules import ALWAYS, Calendar
 from irisd.admin.base import Context, Operation, suggestion
+from irisd.admin.people import eyes_in_force
 from irisd.admin.transfer import Caller
 from irisd.errors import BadInput
 from irisd.store.log import LogQuery, admissions
@@ -195,7 +196,9 @@ class ReadHolders(Operation[Holders]):
     def run(self, context: Context) -> Holders:
         store = context.store
         calendar, eyes = store.calendar(), store.eye_counts()
-        people = store.people() if self.name is None else [context.find(self.name)]
+        stored = store.people() if self.name is None else [context.find(self.name)]
+        people = list(context.held_bans.applied_to_all(stored))
+        eyes |= {p.id: len(eyes_in_force(context, p)) for p in people if p.id in context.held_bans}
         alone = Calendar(calendar.zone)  # so that no rule of this door's hides one of the person's
         rules = (
             refusal(each, alone, context.now, clock_trusted=context.clock_trusted)

@@ -100,6 +100,8 @@ class _Restoration:
         self._calendar = self._staged.calendar()
         if self._in_site and present.calendar:
             self._calendar = merged_calendar(present.calendar, self._calendar)
+        in_force = context.held_bans.applied_to_all(present.people.values())
+        self._holds = {person.id: person.hold for person in in_force if person.hold}
         self._gone = self._lasting_tombstones()
         self._people = {
             person.id: person
@@ -209,8 +211,7 @@ class _Restoration:
 
     def _bans_by_eye(self) -> dict[str, Hold]:
         """For each in the backup whose eye has since been enrolled for someone now disabled."""
-        present, staged = self._present, self._staged
-        holds = {id_: person.hold for id_, person in present.people.items() if person.hold}
+        present, staged, holds = self._present, self._staged, self._holds
         banned = [eye for eye in present.eyes if eye.person in holds and not staged.eye(eye.id)]
         here = {eye.id for eye in present.eyes}
         returning = [eye for eye in staged.enrollments() if eye.id not in here] if banned else []
@@ -240,7 +241,7 @@ class _Restoration:
             person
             for id_, person in self._present.people.items()
             if id_ not in self._backed_up
-            and (person.hold or self._in_site)
+            and (id_ in self._holds or self._in_site)
             and not self._staged.is_removed(id_)
         ]
 

@@ -36,7 +36,8 @@ class Summarise(Operation[Summary]):
 
     def run(self, context: Context) -> Summary:
         last = context.store.events(LogQuery(limit=1, newest=True))
-        return Summary(*context.store.counts(), context.store.lockdown(), next(iter(last), None))
+        lockdown = context.store.lockdown() or context.door.lockdown
+        return Summary(*context.store.counts(), lockdown, next(iter(last), None))
 
 
 class SetLockdown(Operation[None]):

@@ -13,7 +13,7 @@ from irisd.access.reasons import Denial
 from irisd.access.roles import Role
 from irisd.access.schedules import Calendar
 from irisd.admin.base import Context, Operation
-from irisd.admin.people import Member, with_eyes
+from irisd.admin.people import Member, eyes_in_force, with_eyes
 from irisd.store.log import LogQuery
 from irisd.store.records import Eye
 
@@ -54,16 +54,15 @@ class GetStanding(Operation[Standing]):
     def run(self, context: Context) -> Standing:
         store, person = context.store, context.find(self.name)
         calendar, lockdown = store.calendar(), store.lockdown()
-        in_force = context.held_bans.applied_to(person)
+        listed = context.held_bans.applied_to(person)  # None if their removal is held
         refusal = refusal_now(
-            in_force, calendar, context.door, context.now, context.clock_trusted, lockdown=lockdown
+            listed, calendar, context.door, context.now, context.clock_trusted, lockdown=lockdown
         )
-        person = in_force or person
         kinds = (EventKind.GRANTED, EventKind.DENIED, EventKind.ENROLLED)
         history = store.events(LogQuery((person.id,), kinds, limit=_RECENT_VISITS, newest=True))
         matching = [
             _eye_record(eye, _since_enrollment(history, eye.side), store.is_damaged(eye.id))
-            for eye in sorted(store.enrollments(person.id), key=lambda eye: eye.side)
+            for eye in sorted(eyes_in_force(context, person), key=lambda eye: eye.side)
         ]
         member = with_eyes(context, person)
         return Standing(member, person.consent, refusal, matching, person.schedules, calendar)

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from irisd.access.events import EventKind
 from irisd.access.people import checked_name
 from irisd.admin.base import Context, Operation, Result
-from irisd.admin.people import is_retired
+from irisd.admin.people import eyes_in_force
 from irisd.errors import IrisdError
 from irisd.store.records import Batch, Scope, WholeEye
 from irisd.store.staging import Staging, begin_staging, discard_staging
@@ -80,9 +80,8 @@ class ReadPeople(Operation[Batch]):
         stored = context.store.people_after(self.after, _BATCH_PEOPLE + len(context.held_bans))
         for person in islice(context.held_bans.applied_to_all(stored), _BATCH_PEOPLE):
             batch.people.append(person)
-            for eye in context.store.enrollments(person.id):
-                is_banned = person.id in context.held_bans.by_person and is_retired(eye, person)
-                if not is_banned and (whole := context.store.whole_eye(eye.id)):
+            for eye in eyes_in_force(context, person):
+                if whole := context.store.whole_eye(eye.id):
                     batch.eyes.append(whole)
                     size += _size(whole)
             if size > _BATCH_BYTES:

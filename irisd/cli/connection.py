@@ -14,6 +14,7 @@ from irisd.daemon import client
 from irisd.daemon.clock import clock_is_trusted
 from irisd.daemon.launch import door_policy
 from irisd.daemon.protocol import actor_name
+from irisd.daemon.storage.unsaved import orders_left
 from irisd.errors import BadInput, Fault
 from irisd.store.files import Busy
 from irisd.store.store import Store
@@ -48,16 +49,18 @@ class Connection:
                     raise
 
     def _perform(self, request: bytes) -> bytes:
-        trusted, door = self._clock_trusted, DoorState(door_policy(self._config or Config()))
+        trusted, policy = self._clock_trusted, door_policy(self._config or Config())
         actor = actor_name(os.geteuid(), client.sudo_user())
         with Store(self._options.state_dir, wait_s=0.2) as store:
+            left = orders_left(store.state_dir)
+            door = DoorState(policy, lockdown=left.lockdown_by is not None)
             outcome = dispatch.perform(
-                store, request, actor=actor, clock_trusted=trusted, door=door
+                store, request, actor=actor, clock_trusted=trusted, door=door, held_bans=left.bans
             )
-        for ban in outcome.refused_bans:
+        if outcome.refused_bans:
             raise Fault(
-                f"{ban.cause}. The order does not hold. A running daemon can hold it all the "
-                "same: start the door, and give the order again"
+                f"{outcome.refused_bans[0].cause}. The order does not hold. A running daemon can "
+                "hold it all the same: start the door, and give the order again"
             )
         return outcome.reply
 

@@ -184,7 +184,13 @@ def lockdown(options: Options, end: bool, site: bool) -> None:
     else:
         from irisd.admin.settings import SetLockdown
         from irisd.cli import connection
+        from irisd.daemon.storage.unsaved import orders_left
 
+        if end and orders_left(options.state_dir).lockdown_by:
+            raise Fault(
+                "this lockdown was never saved, and the daemon will take it up again: "
+                "start the door, and end it then"
+            )
         connection.connect(options).call(SetLockdown(not end))
     if end:
         emit(options, _record("lockdown-ended"), "The lockdown has ended.")

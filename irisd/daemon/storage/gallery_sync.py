@@ -78,7 +78,7 @@ class GallerySync:
         fresh, banned = [], {}
         for person in bans.applied_to_all(people):
             fresh.append(_for_deciding(person))
-            if person.id in bans.by_person:
+            if person.id in bans:
                 banned[person.id] = person
         calendar = store.calendar()
         calendar.zone_info()  # read from the disk now, and not by the relay's loop
@@ -89,7 +89,7 @@ class GallerySync:
         for person in fresh:
             self._list(new, person)
         for eye in eyes:
-            if eye.person in bans.by_person and (
+            if eye.person in bans and (
                 eye.person not in banned or is_retired(eye, banned[eye.person])
             ):
                 continue

@@ -78,7 +78,7 @@ class StoreThread:
     ) -> None:
         self.store = store
         self.executor = SerialExecutor("store")
-        self.unsaved = UnsavedOrders()
+        self.unsaved = UnsavedOrders(store.state_dir)
         self._admin, self._clock, self._reports = admin, clock, reports
         self._simulated = simulated
         self._logbook = Logbook(store, clock, reports.publish)
@@ -297,8 +297,8 @@ class StoreThread:
         self._save_bans()
         self._write_log()
         parts = self._admin.perform(file, self._circumstances(actor, roles))
-        for ban in self._follow(parts, announce=True):
-            raise Fault(self._explain(ban))
+        if held := self._follow(parts, announce=True):
+            raise Fault(self._explain(held[0]))
 
     def _explain(self, ban: Ban) -> str:
         in_site = self._sync.access.calendar.door
