@@ -162,7 +162,7 @@ def test_a_missing_library_is_named(monkeypatch):
 
 @pytest.mark.parametrize(("cm", "light", "lens_error"), [(10, "shade", 1.5), (21, "dark", -1.5)])
 def test_a_member_walks_up_to_a_pi_camera(monkeypatch, cm, light, lens_error):
-    config, size = Config(pins=PinsConfig(white=12)), (1536, 640)
+    config, size = Config(pins=PinsConfig(white=12)), (1536, 896)
     door = door_with(1, config=config, daylight=DAYLIGHT[light], lens_error=lens_error, size=size)
     door.hardware = door.hardware._replace(**fake_picamera2.SENSOR_DELAYS)
 
