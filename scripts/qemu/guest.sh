@@ -155,6 +155,32 @@ check_second_installation() {
     say "a second installation kept the configuration and the store, and restarted the service"
 }
 
+# The file's immutable flag stands in for a card that takes no writes. Trixie has no chattr.
+set_store_immutable() {
+    python3 - "$1" <<'END'
+import fcntl, struct, sys
+
+GET_FLAGS, SET_FLAGS, IMMUTABLE = 0x80086601, 0x40086602, 0x10
+with open("/var/lib/irisd/irisd.db") as store:
+    [flags] = struct.unpack("i", fcntl.ioctl(store, GET_FLAGS, bytes(4)))
+    flags = flags | IMMUTABLE if sys.argv[1] == "yes" else flags & ~IMMUTABLE
+    fcntl.ioctl(store, SET_FLAGS, struct.pack("i", flags))
+END
+}
+
+check_unsaved_ban() {
+    local status=0
+    set_store_immutable yes
+    irisd disable grace || status=$?
+    [ $status = 3 ]
+    restart
+    [[ $(irisd --json show grace) == *'"enabled":false'* ]]
+    set_store_immutable no
+    until_true logged recovered
+    [[ $(irisd log) == *"saved late"* ]]
+    say "a ban that the store refused outlasted a restart, and was saved later"
+}
+
 before_power_cut() {
     check_sandbox
     [ ! -d /earlier ] || check_upgrade
@@ -177,6 +203,7 @@ after_power_cut() {
     open_door
     say "the last removal and enrolment survived, and the door opens"
     irisd doctor || true # for the log: there is no Pi here for it to pass
+    check_unsaved_ban
 
     open_door
     /src/scripts/install.sh --uninstall
