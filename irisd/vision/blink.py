@@ -34,6 +34,7 @@ _Y = np.arange(-58, 41, dtype=np.float32)[:, None] / _RADIUS
 _CLOSE_UP_HEIGHT = 5.5  # a taller picture has room for what lies above the lid
 _MOST_DRIFT = 1.2  # of the head, during the blink
 _SWAY_PIXELS = 4  # by which the head may move between pictures, or leave a straight path
+_JERK_PIXELS = 7  # by which a jerked print may be out of line, with its face still seeming to stay
 
 # Likenesses to the open eye, where 1 is the same.
 _OPEN_LIKENESS, _OPEN_EDGE_LIKENESS = 0.8, 0.7  # of the whole eye, and of its upright edges
@@ -42,7 +43,7 @@ _NEARLY_SHUT = 0.05  # above the least likeness of the whole eye
 # A lid leaves the bottom of the eye for last: in some picture that still shows, and leads the top.
 # It is untouched when the eye is widest, and for as long as the top shows.
 _UNTOUCHED_LIKENESS, _SHOWING_LIKENESS, _PART_WAY_LEAD = 0.87, 0.5, 0.1
-_MOST_PRINT_LIKENESS = 0.88  # to the open eye, moved and tipped; real lids give up to 0.82
+_MOST_PRINT_LIKENESS = 0.88  # of the eye, moved or tipped; real lids give up to 0.82
 _KEPT_LIKENESS = 0.7  # of a part of the face
 
 # Brightness is compared as a logarithm, so 0.1 is about a tenth, whatever the exposure.
@@ -197,7 +198,7 @@ def _blink(
     comes_down = (
         closed_at - start <= _CLOSING_SECONDS
         and (ajar[-1] >= _NEARLY_SHUT or end - views[-1].time >= _OPENING_SECONDS)
-        and _hidden_in_any(open_eye, views, _UPPER_LIMBUS)
+        and any(_is_hidden(open_eye, view, _UPPER_LIMBUS) for view in views)
         and ((bottom >= _SHOWING_LIKENESS) & (bottom - top >= _PART_WAY_LEAD)).any()
         and all(_balance(open_eye, view) >= _LEAST_BALANCE for view in views)
     )
@@ -205,7 +206,7 @@ def _blink(
         return None
     if not (_face_stayed(earlier, open_eye) and all(_face_stayed(open_eye, v) for v in views)):
         return None
-    covered_iris = _hidden_in_any(open_eye, views, _LOWER_LIMBUS)
+    covered_iris = any(_covers_iris(open_eye, view) for view in views)
     if _clear_above(open_eye, [earlier, *views]):
         return LidClosure(start, end, covered_iris, could_be_finger=False)
     # A close-up has no face to tell of a cover or a tipped print, so the lid alone must do.
@@ -277,20 +278,36 @@ def _shifted(
     return cv2.warpAffine(picture, move, size, flags=cv2.INTER_NEAREST, borderMode=border)
 
 
-def _likeness(open_eye: _FaceView, view: _FaceView, box: _Box) -> float:
-    """Give or take two pixels and a shadow. Unlike a correlation, it is low for a mere ghost."""
+def _likenesses(open_eye: _FaceView, view: _FaceView, box: _Box, reach: int) -> Floats:
+    """At each shift up to `reach`. A shadow is allowed for, but a faint ghost gives little."""
     mean = open_eye.level[box].mean()
-    before, near = open_eye.level[box] - mean, view.level[_widened(box, 2)] - mean
+    before, near = open_eye.level[box] - mean, view.level[_widened(box, reach)] - mean
     after = np.lib.stride_tricks.sliding_window_view(near, before.shape).reshape(-1, before.size)
     after = after - after.mean(axis=1, keepdims=True).clip(-_SHADOW, _SHADOW)
     energy = (before**2).sum() + (after**2).sum(axis=1)
     floor = 2 * _FAINT**2 * before.size  # so that two blank patches are alike
-    return float(((2 * after @ before.ravel() + floor) / (energy + floor)).max())
+    return ((2 * after @ before.ravel() + floor) / (energy + floor)).reshape(2 * reach + 1, -1)
 
 
-def _hidden_in_any(open_eye: _FaceView, views: list[_FaceView], sides: list[_Box]) -> bool:
-    likenesses = (sum(_likeness(open_eye, view, side) for side in sides) / 2 for view in views)
-    return any(likeness < _HIDDEN_LIKENESS for likeness in likenesses)
+def _likeness(open_eye: _FaceView, view: _FaceView, box: _Box) -> float:
+    """Give or take two pixels."""
+    return float(_likenesses(open_eye, view, box, 2).max())
+
+
+def _is_hidden(open_eye: _FaceView, view: _FaceView, sides: list[_Box]) -> bool:
+    return sum(_likeness(open_eye, view, side) for side in sides) / 2 < _HIDDEN_LIKENESS
+
+
+def _covers_iris(open_eye: _FaceView, view: _FaceView) -> bool:
+    """Whether the lower limbus is gone, and has not just moved, as in a print that is jerked."""
+    if not _is_hidden(open_eye, view, _LOWER_LIMBUS):
+        return False
+    # The two sides move together, but for a pixel as the print recedes.
+    left, right = (
+        cv2.dilate(_likenesses(open_eye, view, side, _JERK_PIXELS), np.ones((3, 3), np.uint8))
+        for side in _LOWER_LIMBUS
+    )
+    return bool((left + right).max() / 2 <= _MOST_PRINT_LIKENESS)
 
 
 def _balance(open_eye: _FaceView, view: _FaceView) -> float:
