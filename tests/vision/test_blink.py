@@ -145,6 +145,19 @@ def test_a_lid_that_goes_behind_half_a_print_does_not_cover_the_iris(top):
     assert not any(blink.covered_iris for blink in blinks(picture, iris))
 
 
+@pytest.mark.parametrize("slip", [(0, 8), (-8, 5), (9, 0), (7, -6)])
+def test_half_a_print_that_slips_during_a_blink_is_not_taken_for_covered(slip):
+    paper, iris = render_eye(2, FACE), Circle(*true_circles(2, FACE)[1])
+    rows, columns = np.indices(paper.shape)
+    half = (rows > iris.y) & (rows < iris.y + 1.2 * iris.r) & (abs(columns - iris.x) < 2 * iris.r)
+
+    def picture(_, closure):
+        slipped = np.roll(paper, np.multiply(slip[::-1], closure > 0.8), (0, 1))
+        return np.where(half, slipped, render_eye(2, replace(FACE, openness=1 - closure)))
+
+    assert [blink.covered_iris for blink in blinks(picture, iris)] == [False]
+
+
 def quarter(grey, iris):
     small = cv2.resize(grey, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     return small, Circle(iris.x / 4, iris.y / 4, iris.r / 4)
