@@ -17,6 +17,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from irisd.vision.curves import square
 from irisd.vision.types import Circle, Flags, Floats, Grey
 
 # A blink takes 0.1 to 0.4 s, and one made on request is longer. Past a second it is a rest.
@@ -134,8 +135,7 @@ class _FaceView:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and highest level within three pixels, which is as far as skin may shift."""
-        near = np.ones((7, 7), np.uint8)
-        return cv2.erode(self.level, near), cv2.dilate(self.level, near)
+        return cv2.erode(self.level, square(7)), cv2.dilate(self.level, square(7))
 
 
 class BlinkDetector:
@@ -225,7 +225,7 @@ def _view(time: float, grey: Grey, iris: Circle) -> _FaceView:
     middle = iris.x, iris.y + float(_Y[0, 0] + _Y[-1, 0]) / 2 * iris.r
     around = cv2.getRectSubPix(grey, (round(size[0] * scale), round(size[1] * scale)), middle)
     scaled = cv2.resize(around, size, interpolation=cv2.INTER_AREA)
-    without_glints = cv2.morphologyEx(scaled, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    without_glints = cv2.morphologyEx(scaled, cv2.MORPH_OPEN, square(3))
     level = cv2.GaussianBlur(cv2.log(without_glints.astype(np.float32) + 16), (3, 3), 0)
     x, y = iris.x + _X * iris.r, iris.y + _Y * iris.r
     inside = ((x >= 0) & (x < grey.shape[1])) & ((y >= 0) & (y < grey.shape[0]))
@@ -304,7 +304,7 @@ def _covers_iris(open_eye: _FaceView, view: _FaceView) -> bool:
         return False
     # The two sides move together, but for a pixel as the print recedes.
     left, right = (
-        cv2.dilate(_likenesses(open_eye, view, side, _JERK_PIXELS), np.ones((3, 3), np.uint8))
+        cv2.dilate(_likenesses(open_eye, view, side, _JERK_PIXELS), square(3))
         for side in _LOWER_LIMBUS
     )
     return bool((left + right).max() / 2 <= _MOST_PRINT_LIKENESS)
@@ -329,7 +329,7 @@ def _looks_like_lid(open_eye: _FaceView, views: list[_FaceView], shut: _FaceView
     unlike_skin = abs(np.quantile(shut.level[lid], 0.7) - np.quantile(open_eye.level[around], 0.7))
     pupil = open_eye.level[middle] <= np.quantile(open_eye.level[middle], 0.05)
     lift = max((view.level[middle] - open_eye.level[middle])[pupil].mean() for view in views)
-    old_lines = cv2.dilate(open_eye.dark_lines, np.ones((3, 3), np.uint8))
+    old_lines = cv2.dilate(open_eye.dark_lines, square(3))
     lash_line = max(
         min(
             np.median((view.dark_lines[side] - old_lines[side]).max(axis=0))
@@ -356,8 +356,8 @@ def _face_stayed(before: _FaceView, after: _FaceView) -> bool:
         cv2.blur((_FACE & seen & part).astype(np.float32), (2 * _RADIUS, 2 * _RADIUS))
         for part in (seen, changed)
     )
-    erased = cv2.erode(before.roughness, np.ones((5, 5), np.uint8)) / after.roughness
-    well_inside = cv2.erode(seen.view(np.uint8), np.ones((15, 15), np.uint8), borderValue=(0,))
+    erased = cv2.erode(before.roughness, square(5)) / after.roughness
+    well_inside = cv2.erode(seen.view(np.uint8), square(15), borderValue=(0,))
     return bool(
         (changed_area / np.maximum(area, 0.3)).max() <= _MOST_CHANGED
         and (erased * well_inside * _FACE_AND_RIM).max() <= _MOST_ERASED
